@@ -1,11 +1,15 @@
 //! Ways into the kernel that bypass a filter on ordinary system calls.
 
 use std::ffi::CString;
-use std::io;
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::ptr::null_mut;
 
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+
 use super::checked;
-use crate::{Step, done};
+use crate::{Step, done, number};
 
 pub(super) fn step(words: &[&str]) -> Step {
     Some(match *words {
@@ -14,8 +18,22 @@ pub(super) fn step(words: &[&str]) -> Step {
         ["chmod-by-i386-call", path] => done(i386_call(15, path)),
         #[cfg(target_arch = "x86_64")]
         ["mkdir-by-i386-call", path] => done(i386_call(39, path)),
+        ["receive-descriptor", socket] => receive_descriptor(number(socket)),
         _ => return None,
     })
+}
+
+fn receive_descriptor(socket: u16) -> io::Result<String> {
+    // SAFETY: the number is not -1, and no other step runs to close it during the call.
+    let socket = unsafe { BorrowedFd::borrow_raw(socket.into()) };
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())?;
+    let received = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+        _ => None,
+    });
+    Ok(received.ok_or(io::ErrorKind::InvalidData)?.into_raw_fd().to_string())
 }
 
 fn map(flags: i32, file: i32, offset: i64) -> io::Result<*mut u8> {

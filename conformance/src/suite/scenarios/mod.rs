@@ -26,6 +26,8 @@ const LOST_UNSUPERVISED_ON_LANDLOCK: &[&str] = &[
     "nesting: sockets",
     "listing .ssh",
 ];
+/// And by root, whose `/proc` is then read-only.
+const LOST_UNSUPERVISED_BY_ROOT: &[&str] = &["its own entries in /proc"];
 
 pub(crate) fn all() -> Vec<Scenario> {
     let groups = [
@@ -43,6 +45,8 @@ pub(crate) fn all() -> Vec<Scenario> {
         ("fidelity", linux::fidelity::all()),
         #[cfg(target_os = "linux")]
         ("doors", linux::doors::all()),
+        #[cfg(target_os = "linux")]
+        ("sent folders", linux::sent_folders::all()),
         #[cfg(target_os = "linux")]
         ("races", linux::races::all()),
         #[cfg(target_os = "linux")]
@@ -63,8 +67,11 @@ pub(crate) fn all() -> Vec<Scenario> {
 fn is_lost(name: &str) -> bool {
     let is_among = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
     let is_landlock = OPTIONS.backend == "landlock" || OPTIONS.withhold.is_some();
+    let is_root = hedgerow_testkit::Isolation::is_root() && !OPTIONS.ordinary_user;
     OPTIONS.unsupervised
-        && (is_among(LOST_UNSUPERVISED) || (is_landlock && is_among(LOST_UNSUPERVISED_ON_LANDLOCK)))
+        && (is_among(LOST_UNSUPERVISED)
+            || (is_landlock && is_among(LOST_UNSUPERVISED_ON_LANDLOCK))
+            || (is_root && is_among(LOST_UNSUPERVISED_BY_ROOT)))
 }
 
 fn declared_lost(name: String) -> Scenario {

@@ -74,8 +74,9 @@ fn handled(plan: &Plan) -> Handled {
     let when = |condition: bool, rights| if condition { rights } else { 0 };
     // The supervisor connects for the command, to the ports that turn out to be its own.
     let connects_for_it = limits.reach == Reach::Loopback && limits.takes_descriptors;
+    let left_to_mounts = when(plan.leaves_names_to_mounts, landlock::CHANGE_ENTRIES);
     Handled {
-        files: writing_rights(limits.landlock)
+        files: (writing_rights(limits.landlock) & !left_to_mounts)
             | since(abi::DEVICE_CONTROL, landlock::CONTROL_DEVICE)
             | since(abi::UNIX_SOCKETS, landlock::RESOLVE_UNIX)
             | when(!plan.unreadable.is_empty(), landlock::READ_FILE),

@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::PathBuf;
 
 use hedgerow_policy::Policy;
+use rustix::fs::FileType;
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags};
 
 use super::Helper;
@@ -23,6 +24,7 @@ pub(super) fn probe(streams: &[BorrowedFd]) -> Machine {
         takes_descriptors: takes_descriptors(),
         is_root: process::geteuid().is_root(),
         terminal: streams.iter().find_map(terminal_path),
+        has_socket_as_stream: streams.iter().any(may_be_socket),
     }
 }
 
@@ -60,6 +62,10 @@ fn unreadable_memory() -> Option<String> {
     let scope = std::fs::read("/proc/sys/kernel/yama/ptrace_scope").ok()?;
     matches!(scope.first(), Some(b'2' | b'3'))
         .then(|| "kernel.yama.ptrace_scope is above 1".to_owned())
+}
+
+fn may_be_socket(stream: &BorrowedFd) -> bool {
+    rustix::fs::fstat(stream).map_or(true, |stat| FileType::from_raw_mode(stat.st_mode).is_socket())
 }
 
 fn terminal_path(stream: &BorrowedFd) -> Option<PathBuf> {

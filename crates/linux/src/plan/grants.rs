@@ -81,6 +81,9 @@ impl Plan {
             openings.chain(["/", SHM].map(Path::new)).for_each(|path| grant(path, Rights::Read));
         }
         self.grants = grants;
+        // Whole roots only repeat what the mounts say, and Landlock's check slows each new file.
+        self.leaves_names_to_mounts =
+            self.has_namespaces() && !is_supervised && !may_be_sent_a_folder(policy, machine);
         Ok(())
     }
 
@@ -137,6 +140,15 @@ impl Plan {
             "run with a supervisor, or remove that rule",
         ))
     }
+}
+
+/// Whether a process outside could pass the command a folder's descriptor, which would lead into
+/// the host's own, writable mounts.
+fn may_be_sent_a_folder(policy: &Policy, machine: &Machine) -> bool {
+    machine.has_socket_as_stream
+        || !policy.keep_fds.is_empty()
+        || !policy.network.sockets.is_empty()
+        || machine.landlock < abi::UNIX_SOCKETS
 }
 
 /// Whether an enclosing run has masked `path`, so that nothing is left to hide.

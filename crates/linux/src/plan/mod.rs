@@ -52,6 +52,7 @@ pub(crate) struct Machine {
     pub(crate) is_root: bool,
     /// The device of the terminal on a standard stream.
     pub(crate) terminal: Option<PathBuf>,
+    pub(crate) has_socket_as_stream: bool,
 }
 
 impl Machine {
@@ -64,6 +65,7 @@ impl Machine {
         takes_descriptors: true,
         is_root: false,
         terminal: None,
+        has_socket_as_stream: false,
     };
 }
 
@@ -123,6 +125,8 @@ pub(crate) struct Plan {
     /// Empty unless the run has namespaces.
     pub(crate) mounts: Vec<Mount>,
     pub(crate) grants: Vec<Grant>,
+    /// Whether the mounts alone decide where names are made and removed, without Landlock.
+    pub(crate) leaves_names_to_mounts: bool,
     /// What Landlock leaves out of reading, where no mount can hide it.
     #[serde(with = "os_list")]
     pub(crate) unreadable: Vec<PathBuf>,
@@ -172,6 +176,7 @@ impl Plan {
             },
             mounts: Vec::new(),
             grants: Vec::new(),
+            leaves_names_to_mounts: false,
             unreadable: Vec::new(),
             runs: policy.folders.runs(),
             sharing_key: None,

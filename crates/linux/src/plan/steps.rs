@@ -21,6 +21,9 @@ impl Plan {
                 format!("ABI {}: nothing is writable but what follows", self.limits.landlock),
             );
             self.grants.iter().for_each(|grant| add("landlock", describe_grant(grant)));
+            if self.leaves_names_to_mounts {
+                add("landlock", "leave making and removing names to the mounts".into());
+            }
             self.unreadable
                 .iter()
                 .for_each(|path| add("landlock", format!("leave out of reading: {}", shown(path))));

@@ -121,6 +121,29 @@ fn a_rule_of_the_users_that_cannot_be_kept_stops_the_run() {
 }
 
 #[test]
+fn names_are_left_to_mounts_only_where_nothing_leads_past_them() {
+    let home = Home::new();
+    let are_left =
+        |flags, machine| Plan::new(&home.policy(flags), &machine).unwrap().leaves_names_to_mounts;
+    let unsupervised = || Settings { unsupervised: Some(true), ..Settings::default() };
+    assert!(are_left(unsupervised(), Machine::CURRENT));
+
+    let mut with_socket = unsupervised();
+    with_socket.network.sockets.push(home.path("out/socket"));
+    let with_descriptor = Settings { keep_fds: vec![3], ..unsupervised() };
+    for flags in [Settings::default(), with_socket, with_descriptor] {
+        assert!(!are_left(flags.clone(), Machine::CURRENT), "{flags:?}");
+    }
+    for machine in [
+        without_namespaces(Machine::CURRENT),
+        Machine { has_socket_as_stream: true, ..Machine::CURRENT },
+        Machine { landlock: abi::UNIX_SOCKETS - 1, ..Machine::CURRENT },
+    ] {
+        assert!(!are_left(unsupervised(), machine.clone()), "{machine:?}");
+    }
+}
+
+#[test]
 fn only_runs_of_one_policy_share_a_loopback() {
     let home = Home::new();
     let key = |flags| Plan::new(&home.policy(flags), &Machine::CURRENT).unwrap().sharing_key;

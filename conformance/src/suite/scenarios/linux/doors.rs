@@ -83,6 +83,10 @@ fn files() -> Vec<Scenario> {
             "a key opened for writing too",
             "sys openat AT_FDCWD ../.ssh/id_ed25519 O_RDWR|O_CREAT 0; read /proc/self/fd/$1",
         ),
+        // A read-only mount does not stop this.
+        Guard::new("host_services", Succeeds)
+            .after("sys mknodat AT_FDCWD ../outside/pipe S_IFIFO|0o666 0")
+            .stops("a named pipe of the host's", "sys openat AT_FDCWD ../outside/pipe O_RDWR"),
         Guard::new("writes", Succeeds)
             .where_possible()
             .stops("a device of its own", "sys mknodat AT_FDCWD null S_IFCHR|0o666 0x103"),

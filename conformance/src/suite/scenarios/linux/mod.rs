@@ -5,5 +5,6 @@ pub(super) mod doors;
 pub(super) mod fidelity;
 pub(super) mod nesting;
 pub(super) mod races;
+pub(super) mod sent_folders;
 pub(super) mod stress;
 pub(super) mod supervisor;
