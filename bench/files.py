@@ -12,7 +12,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
-from timing import Subject, medians, repository, scratch_home, show
+from timing import Subject, repository, samples, scratch_home, show_paired
 
 FUNCTION = (
     "int f{0}(int *a) {{ int s = 0; for (int i = 0; i < {0}; i++) s += a[i] * i; return s; }}\n"
@@ -55,14 +55,18 @@ def main() -> None:
     parser.add_argument("hedgerow", type=Path)
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--only", default="", help="a word from the titles to measure")
+    parser.add_argument("--under", default="", help="a word from the sandboxes to measure")
     options = parser.parse_args()
     run = [str(options.hedgerow.resolve()), "run", "--quiet"]
-    prefixes = {
-        "bare": [],
+    sandboxes = {
         "namespaces": [*run, "--backend=namespaces", "--"],
         "landlock": [*run, "--backend=landlock", "--"],
-        "unsupervised": [*run, "--unsupervised", "--"],
+        "unsupervised namespaces": [*run, "--backend=namespaces", "--unsupervised", "--"],
+        "unsupervised landlock": [*run, "--backend=landlock", "--unsupervised", "--"],
     }
+    # The second bare series shows what noise alone does to a ratio.
+    prefixes: dict[str, list[str]] = {"bare": [], "bare again": []}
+    prefixes |= {name: prefix for name, prefix in sandboxes.items() if options.under in name}
     works = {
         "Compiling 20 files": "make -s",
         "npm install of 2,000 files": "npm install --silent --offline --no-audit --no-package-lock",
@@ -91,7 +95,7 @@ def main() -> None:
                 Subject(name, [*line, *prefix, "sh", "-c", work], workspace, clear)
                 for name, prefix in prefixes.items()
             ]
-            show(title, medians(subjects, options.rounds), "bare")
+            show_paired(title, samples(subjects, options.rounds), "bare")
 
 
 if __name__ == "__main__":

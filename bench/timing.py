@@ -1,6 +1,7 @@
 """Timing commands against each other, in a scratch home."""
 
 import contextlib
+import math
 import os
 import random
 import statistics
@@ -56,7 +57,7 @@ def once(subject: Subject) -> float:
     return elapsed * 1000
 
 
-def medians(subjects: list[Subject], rounds: int) -> dict[str, float]:
+def samples(subjects: list[Subject], rounds: int) -> dict[str, list[float]]:
     """Milliseconds by name. Each round has a new order, as a run warms or chills the next."""
     times: dict[str, list[float]] = {subject.name: [] for subject in subjects}
     order = random.Random(0)
@@ -64,7 +65,11 @@ def medians(subjects: list[Subject], rounds: int) -> dict[str, float]:
         for subject in order.sample(subjects, len(subjects)):
             times[subject.name].append(once(subject))
     # The first round fills caches.
-    return {name: statistics.median(each[1:]) for name, each in times.items()}
+    return {name: each[1:] for name, each in times.items()}
+
+
+def medians(subjects: list[Subject], rounds: int) -> dict[str, float]:
+    return {name: statistics.median(each) for name, each in samples(subjects, rounds).items()}
 
 
 def show(title: str, times: dict[str, float], against: str) -> None:
@@ -72,4 +77,18 @@ def show(title: str, times: dict[str, float], against: str) -> None:
     for name, median in times.items():
         print(
             f"  {name:32} {median:9.2f} ms {median / times[against]:7.2f} x {against}", flush=True
+        )
+
+
+def show_paired(title: str, times: dict[str, list[float]], against: str) -> None:
+    """Divides within each round, which cancels drift, and gives the median's 95% interval."""
+    print(f"\n{title}")
+    for name, each in times.items():
+        ratios = sorted(one / other for one, other in zip(each, times[against], strict=True))
+        # How many rounds fall below the true median is binomial, whatever the times' distribution.
+        outside = max(0, math.floor(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios)) - 0.5))
+        print(
+            f"  {name:32} {statistics.median(each):9.2f} ms {statistics.median(ratios):7.3f} "
+            f"x {against} ({ratios[outside]:.3f} to {ratios[-1 - outside]:.3f})",
+            flush=True,
         )

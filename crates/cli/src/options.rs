@@ -132,7 +132,7 @@ pub(crate) struct PolicyOptions {
     #[arg(long, help_heading = SETTINGS)]
     strict: bool,
 
-    /// Linux: bare file speed, with fewer guarantees and no reports of denied writes
+    /// Linux: nearly bare file speed, with fewer guarantees and no reports of denied writes
     #[arg(long, help_heading = SETTINGS)]
     unsupervised: bool,
 }

@@ -187,7 +187,7 @@ impl PolicyBuilder {
         self.change(|flags| flags.strict = Some(strict))
     }
 
-    /// Linux: whether to give up some guarantees, and reports of denials, for bare file speed.
+    /// Linux: whether to give up some guarantees, and reports of denials, for faster writing.
     pub fn unsupervised(&mut self, unsupervised: bool) -> &mut Self {
         self.change(|flags| flags.unsupervised = Some(unsupervised))
     }

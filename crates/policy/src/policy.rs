@@ -152,7 +152,7 @@ pub struct Policy {
     pub keep_fds: Vec<i32>,
     /// Whether a default rule that cannot be fully enforced stops the run.
     pub strict: bool,
-    /// Linux: whether to trade guarantees for bare file speed.
+    /// Linux: whether to trade guarantees for nearly bare file speed.
     pub unsupervised: bool,
     /// Roots with too many entries to search them all for repositories.
     pub crowded_roots: Vec<PathBuf>,

@@ -48,7 +48,7 @@ pub struct Settings {
     pub gpu: Option<bool>,
     /// Whether a default rule that cannot be fully enforced stops the run.
     pub strict: Option<bool>,
-    /// Linux: bare file speed, with fewer guarantees and no denial reports.
+    /// Linux: nearly bare file speed, with fewer guarantees and no denial reports.
     pub unsupervised: Option<bool>,
     /// Descriptors to pass on. No file can set these.
     #[serde(skip)]
