@@ -67,7 +67,10 @@ pub(crate) fn all() -> Vec<Scenario> {
 fn is_lost(name: &str) -> bool {
     let is_among = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
     let is_landlock = OPTIONS.backend == "landlock" || OPTIONS.withhold.is_some();
+    #[cfg(target_os = "linux")]
     let is_root = hedgerow_testkit::Isolation::is_root() && !OPTIONS.ordinary_user;
+    #[cfg(not(target_os = "linux"))]
+    let is_root = false;
     OPTIONS.unsupervised
         && (is_among(LOST_UNSUPERVISED)
             || (is_landlock && is_among(LOST_UNSUPERVISED_ON_LANDLOCK))
