@@ -2,7 +2,7 @@
 # The conformance suite in every Linux setup. The tests step has run all of it on `namespaces`.
 
 needs() {
-  debian_packages git perl
+  debian_packages git perl strace
 }
 
 check() {

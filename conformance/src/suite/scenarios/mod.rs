@@ -40,6 +40,8 @@ pub(crate) fn all() -> Vec<Scenario> {
         #[cfg(unix)]
         ("terminal", terminal::all()),
         #[cfg(target_os = "linux")]
+        ("early keys", linux::early_keys::all()),
+        #[cfg(target_os = "linux")]
         ("calls", linux::calls::all()),
         #[cfg(target_os = "linux")]
         ("fidelity", linux::fidelity::all()),

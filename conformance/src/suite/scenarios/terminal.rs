@@ -56,7 +56,8 @@ fn ctrl_c_arrives_once(world: &World) {
     let terminal = at_terminal(world, "", &format!("catch {}; write up; caught", libc::SIGINT));
     world.await_file("up");
     terminal.press("\x03");
-    assert!(terminal.shows("job exited with 0").contains("ok 1\n"));
+    let screen = terminal.shows("job exited with 0");
+    assert!(screen.contains("ok 1\n"), "{screen:?}");
 }
 
 fn ctrl_z_stops_and_fg_resumes(world: &World) {

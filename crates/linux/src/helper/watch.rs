@@ -48,10 +48,6 @@ impl Watch {
         timeout: Option<Duration>,
         idle_supervisor: Option<Supervisor>,
     ) -> Result<Self> {
-        // These came before the command was there, so it still needs them forwarded.
-        for signal in hedgerow_unix::FORWARDED_SIGNALS {
-            signals::take_pending(signal);
-        }
         Ok(Self {
             command,
             processes,

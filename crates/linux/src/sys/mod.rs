@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod descriptors;
+mod early_signals;
 pub(crate) mod entry;
 pub(crate) mod ipc;
 pub(crate) mod landlock;

@@ -45,6 +45,17 @@ pub(crate) fn set_ignored(signal: i32, is_ignored: bool) {
     unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &action, 0usize, SET_SIZE) };
 }
 
+/// Catches `signal` with a `handler` that must be async-signal-safe.
+pub(super) fn set_handler(signal: i32, handler: extern "C" fn(i32), flags: i32) {
+    // SAFETY: zeroes are a valid action. This crate's handlers touch nothing but atomics.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = handler as libc::sighandler_t;
+        action.sa_flags = flags;
+        libc::sigaction(signal, &action, std::ptr::null_mut());
+    }
+}
+
 /// A descriptor that is readable while one of the blocked `signals` is pending.
 pub(crate) fn pending_descriptor(signals: u64) -> Result<OwnedFd> {
     // SAFETY: the set has the size given, and the call returns a new descriptor.
@@ -83,12 +94,7 @@ pub(crate) fn kill_thread(thread: Pid, signal: i32) {
 /// Lets [`interrupt`] end this thread's blocking calls with `EINTR`.
 pub(crate) fn accept_interruptions() {
     extern "C" fn do_nothing(_: i32) {}
-    // SAFETY: zeroes are an action without `SA_RESTART`, and the handler touches nothing.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = do_nothing as extern "C" fn(i32) as libc::sighandler_t;
-        libc::sigaction(INTERRUPTION, &action, std::ptr::null_mut());
-    }
+    set_handler(INTERRUPTION, do_nothing, 0);
     set_mask(!set_of(INTERRUPTION));
 }
 

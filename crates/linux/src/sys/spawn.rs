@@ -12,7 +12,7 @@ use rustix::thread::CapabilitySets;
 
 use super::landlock::Ruleset;
 use super::seccomp::{self, Listener};
-use super::{checked, last_errno, process, signals};
+use super::{checked, early_signals, last_errno, process, signals};
 
 /// Everything that the child needs, prepared so that it allocates nothing.
 pub(crate) struct Command<'a> {
@@ -71,10 +71,11 @@ impl Command<'_> {
         let mut stack = Vec::<u128>::with_capacity(4096);
         let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_FILES | libc::SIGCHLD;
-        // SAFETY: `CLONE_VFORK` suspends this, the only thread, until the child has executed or
-        // exited, so the child alone uses `shared` and the stack, which is aligned and unused.
-        let child =
-            checked(unsafe { libc::clone(child, top.cast(), flags, (&raw mut shared).cast()) });
+        let child = early_signals::sort_around(|| {
+            // SAFETY: `CLONE_VFORK` suspends this, the only thread, until the child has executed or
+            // exited, so the child alone uses `shared` and the stack, which is aligned and unused.
+            checked(unsafe { libc::clone(child, top.cast(), flags, (&raw mut shared).cast()) })
+        });
         let child =
             child.map(|id| Pid::from_raw(id as i32)).map_err(|errno| (Stage::Prepare, errno))?;
         match (shared.failure, child) {
@@ -85,6 +86,7 @@ impl Command<'_> {
 }
 
 extern "C" fn child(shared: *mut c_void) -> i32 {
+    early_signals::child_exists();
     // SAFETY: `spawn` passes its `Shared`, and does not touch it until this process is done.
     let shared = unsafe { &mut *shared.cast::<Shared>() };
     shared.failure = Some(

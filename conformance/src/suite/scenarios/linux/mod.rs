@@ -2,6 +2,7 @@
 
 pub(super) mod calls;
 pub(super) mod doors;
+pub(super) mod early_keys;
 pub(super) mod fidelity;
 pub(super) mod nesting;
 pub(super) mod races;
