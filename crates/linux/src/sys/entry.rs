@@ -50,10 +50,7 @@ pub(crate) fn fork_helper(socket: OwnedFd, orders: Orders) -> Result<Pid, Orders
             process::exit(125);
         }
         replace_command_line();
-        // Executing would have removed the wrapper's handlers.
-        for signal in hedgerow_unix::FORWARDED_SIGNALS {
-            signals::set_ignored(signal, signals::is_ignored(signal));
-        }
+        // The wrapper's handlers stay, but are blocked until `early_signals` has replaced them.
         crate::helper::main(blocked, Some(orders));
     }
     signals::set_mask(blocked);
