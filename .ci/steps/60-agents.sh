@@ -12,7 +12,7 @@ needs() {
 
 check() {
   export PATH=${tools:?}/node/bin:$PATH
-  integration/run
-  (cd integration && npm run --silent lint)
+  tests/agents/run
+  (cd tests/agents && npm run --silent lint)
   packaging/try
 }

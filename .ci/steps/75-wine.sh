@@ -10,9 +10,9 @@ needs() {
 
 check() {
   cppcheck --quiet --error-exitcode=1 --enable=warning,portability --platform=win64 \
-    crates/cli/tests/windows/doubles
+    tests/wine/doubles
   # Only its syntax: the workflow that uses it also runs its linter.
   pwsh -NoProfile -Command '[void][scriptblock]::Create((Get-Content -Raw .ci/windows.ps1))'
-  crates/cli/tests/windows/run
+  tests/wine/run
   packaging/try-windows
 }

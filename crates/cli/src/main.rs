@@ -1,29 +1,14 @@
 //! The `hedgerow` command.
 
-mod agent;
-mod allow;
+mod agents;
 mod ask;
-mod check;
-mod completions;
-mod denials;
-mod doctor;
-mod hook;
+mod commands;
 mod import;
-mod init;
-mod man;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod options;
 mod output;
-mod plan;
-mod report_file;
-mod run;
-mod setup;
 mod setup_options;
-mod shell;
-mod trust;
-mod tunnel;
-mod uninstall;
 mod user_config;
 mod user_file;
 
@@ -31,6 +16,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use hedgerow::{Error, Result};
+
+use crate::commands::{
+    allow, check, completions, doctor, hook, init, man, plan, run, setup, trust, tunnel, uninstall,
+};
 
 /// Hedgerow failed or refused. Commands seldom use this code, so callers can tell the two apart.
 const FAILED: u8 = 125;

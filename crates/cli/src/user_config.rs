@@ -11,8 +11,6 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use crate::user_file;
 
-const BYTE_ORDER_MARK: &str = "\u{feff}";
-
 /// A change to one dotted key.
 pub(crate) enum Change {
     Set(&'static str, Value),
@@ -72,8 +70,7 @@ fn edited(text: &str, workspace: &Path, change: &Change, home: &Path) -> Result<
             "add the key by hand",
         )
     };
-    let body = text.trim_start_matches(BYTE_ORDER_MARK);
-    let mut document: DocumentMut = body.parse().map_err(|error| unexpected(&error))?;
+    let mut document: DocumentMut = text.parse().map_err(|error| unexpected(&error))?;
 
     let is_this_workspace = |key: &&str| {
         let key = Path::new(key);
@@ -84,14 +81,14 @@ fn edited(text: &str, workspace: &Path, change: &Change, home: &Path) -> Result<
     let name = known.map_or_else(|| path_text(workspace), Ok)?.to_owned();
     if known.is_none() && tables.is_none_or(|_| document["workspaces"].is_table()) {
         // As text, so that comments at the end of the file stay above the new table.
-        let gap = if body.is_empty() {
+        let gap = if text.is_empty() {
             ""
-        } else if body.ends_with('\n') {
+        } else if text.ends_with('\n') {
             "\n"
         } else {
             "\n\n"
         };
-        let header = format!("{body}{gap}[workspaces.{}]\n", toml_edit::Key::new(&name));
+        let header = format!("{text}{gap}[workspaces.{}]\n", toml_edit::Key::new(&name));
         document = header.parse().map_err(|error| unexpected(&error))?;
     }
 
@@ -101,10 +98,10 @@ fn edited(text: &str, workspace: &Path, change: &Change, home: &Path) -> Result<
         return Ok(None);
     }
     let mut new = document.to_string();
-    if body.contains("\r\n") {
+    if text.contains("\r\n") {
         new = new.replace("\r\n", "\n").replace('\n', "\r\n");
     }
-    Ok(Some(format!("{}{new}", &text[..text.len() - body.len()])))
+    Ok(Some(new))
 }
 
 /// The table under `key`. A new one is written with dots, which suits any kind of parent.
@@ -189,9 +186,9 @@ mod tests {
     }
 
     #[test]
-    fn keeps_the_byte_order_mark_and_line_ends() {
-        let expected = format!("\u{feff}# mine\n\n{TABLE}").replace('\n', "\r\n");
-        assert_eq!(with_host("\u{feff}# mine\r\n").unwrap(), expected);
+    fn keeps_the_line_ends() {
+        let expected = format!("# mine\n\n{TABLE}").replace('\n', "\r\n");
+        assert_eq!(with_host("# mine\r\n").unwrap(), expected);
     }
 
     #[test]

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::folders::absolute_variable;
-use crate::layers::Layers;
-use crate::links::{follow_from, real_path};
-use crate::rule_builder::RuleBuilder;
+use crate::paths::builder::RuleBuilder;
+use crate::paths::links::{follow_from, real_path};
+use crate::settings::layers::Layers;
 use crate::text::shown;
 use crate::{Error, Folders, Mode, Network, PathRules, Policy, Result, Sources, environment};
 

@@ -2,6 +2,13 @@
 
 use std::path::Path;
 
+/// The text in `bytes`, without its byte order mark, or `None` if they are not text. It is
+/// UTF-8 unless the mark says UTF-16, which Windows PowerShell writes.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (!is_malformed).then(|| text.into_owned())
+}
+
 /// `text` with everything that could steer a terminal escaped.
 pub fn printable(text: &str) -> String {
     let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -18,9 +18,9 @@ use serde_json::{Value, json};
 use super::consent::{self, Consent};
 use super::job::Job;
 use super::tools::{self, Action, Check, Launch, Read, Stop};
-use crate::check::is_path;
+use crate::agents::shell::Shell;
+use crate::commands::check::is_path;
 use crate::options::PolicyOptions;
-use crate::shell::Shell;
 
 const USUAL_TIME_LIMIT: Duration = Duration::from_secs(120);
 const MOST_JOBS: usize = 64;

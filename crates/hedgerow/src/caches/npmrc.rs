@@ -58,7 +58,7 @@ pub(super) fn refresh(real: &Path, policy: &Policy) -> io::Result<()> {
 }
 
 fn harmless(text: &str) -> String {
-    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
+    let lines = text.split(['\r', '\n']);
     let kept = lines.filter_map(|line| {
         // A comment may be an old token.
         let (key, value) = line.split([';', '#']).next()?.split_once('=')?;
@@ -77,7 +77,7 @@ mod tests {
 
     #[test]
     fn keeps_registries_and_no_credential() {
-        let text = "\u{feff}registry = https://example.com/npm/ ; was made-up\r\n\
+        let text = "registry = https://example.com/npm/ ; was made-up\r\n\
             //example.com/npm/:_authToken=made-up\n\
             _auth=made-up\n\
             @a:registry=https://example.org/\n\

@@ -107,7 +107,7 @@ fn a_file_works_up_to_its_limit() {
 #[test]
 fn what_is_not_text_is_named_and_cannot_steer_the_terminal() {
     let home = Home::new();
-    home.configure(b"\xff\xfeg\0p\0u\0");
+    home.configure(b"# caf\xe9");
     home.refuses("", "save it as UTF-8");
     home.configure("\x1b[2J");
     home.refuses("", r"\u{1b}[2J");

@@ -6,9 +6,9 @@ use std::io;
 use zeroize::Zeroizing;
 
 use super::{Token, View, World};
-use crate::provision::network::{Filter, Layer, Verdict};
-use crate::provision::{Machine, Principal};
 use crate::security::Sid;
+use crate::setup::network::{Filter, Layer, Verdict};
+use crate::setup::{Machine, Principal};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Directory {

@@ -11,13 +11,13 @@ use hedgerow_policy::{Backend, Denial, Policy, Reason, Result, Settings, Sources
 use super::access::logon;
 use super::files::Lock;
 use super::{Token, View, World};
-use crate::grants::keeper::{Keeper, Prepared};
-use crate::grants::{Granter, Journal, ownership, reading};
+use crate::acl::keeper::{Keeper, Prepared};
+use crate::acl::{Granter, Journal, ownership, reading};
 use crate::host::{Intent, Shape};
 use crate::plan::{Plan, Principals, Restriction, ssh};
-use crate::provision::enrolment::{Enrolment, Installation, RUNNER, Role, SETUP};
-use crate::provision::{Provisioner, SetupOptions};
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
+use crate::setup::enrolment::{Enrolment, Installation, RUNNER, Role, SETUP};
+use crate::setup::{Provisioner, SetupOptions};
 
 pub(super) const BOTH: [Backend; 2] = [Backend::Unelevated, Backend::Elevated];
 pub(super) const IN_PROFILE: &str = "Users/me/src/ws";

@@ -9,11 +9,11 @@ use hedgerow_policy::{Backend, Entry, Policy, Result};
 
 use super::environment::Environment;
 use super::{Accounts, Grant, Kind, Plan, Principals, Restriction, ssh};
-use crate::grants::journal_folder;
+use crate::acl::journal_folder;
 use crate::host::Identity;
-use crate::provision::enrolment::{RUNNER, Role};
-use crate::provision::network::{self, Ports};
 use crate::security::{Ace, Descriptor, Effect, Sid, inherit, rights};
+use crate::setup::enrolment::{RUNNER, Role};
+use crate::setup::network::{self, Ports};
 
 /// For a machine that is not there to ask, with made-up SIDs for the user and the accounts.
 pub(crate) fn example_outline(policy: &Policy, backend: Backend) -> Result<Outline> {

@@ -13,13 +13,13 @@ use std::time::{Duration, Instant};
 use hedgerow_policy::{Error, Result};
 
 use super::protocol::{self, Order, Reply, SentHandle};
-use crate::grants::Journal;
-use crate::native::program::helper_invocation;
-use crate::native::{FAILED_TO_INITIALISE, NO_DESKTOP, failed, locked, random_number};
+use crate::acl::Journal;
+use crate::launch::program::helper_invocation;
+use crate::launch::{FAILED_TO_INITIALISE, NO_DESKTOP, failed, locked, random_number};
 use crate::plan::Principals;
 use crate::plan::token::runner_default_dacl;
-use crate::provision::enrolment::{Installation, RUNNER, Role, broken};
-use crate::provision::logon::log_on;
+use crate::setup::enrolment::{Installation, RUNNER, Role, broken};
+use crate::setup::logon::log_on;
 use crate::win32::desktop::{self, Desktop};
 use crate::win32::job::Job;
 use crate::win32::process::{Process, start_as};

@@ -12,12 +12,12 @@ use std::time::Duration;
 use hedgerow_policy::{Error, Result};
 
 use super::protocol::{self, Order, Reply, Start};
-use crate::grants::ownership;
-use crate::native::local::Local;
-use crate::native::tree::Command;
-use crate::native::{failed, locked};
+use crate::acl::ownership;
+use crate::launch::local::Local;
+use crate::launch::tree::Command;
+use crate::launch::{failed, locked};
 use crate::plan::Principals;
-use crate::provision::enrolment::broken;
+use crate::setup::enrolment::broken;
 use crate::win32::console::{self, PseudoConsole};
 use crate::win32::process::take_given;
 use crate::win32::token::Token;

@@ -23,8 +23,8 @@ use windows_sys::Win32::Security::{
 use windows_sys::Win32::UI::Shell::DeleteProfileW;
 
 use super::{Buffer, check, check_code, owned, secrets, sid_at, text_at, unless, wide};
-use crate::provision::Principal;
 use crate::security::Sid;
+use crate::setup::Principal;
 
 const FLAGS: u32 = UF_SCRIPT | UF_NORMAL_ACCOUNT | UF_DONT_EXPIRE_PASSWD | UF_PASSWD_CANT_CHANGE;
 /// Above the 256 units that the name of an account or a domain can have.

@@ -12,8 +12,8 @@ use windows::Win32::System::Com::{CLSCTX_INPROC_SERVER, CoCreateInstance};
 use windows::core::{BSTR, HRESULT, Interface, Result};
 
 use super::{error_of, in_apartment};
-use crate::provision::network::REMOTE_ADDRESSES;
 use crate::security::Sid;
+use crate::setup::network::REMOTE_ADDRESSES;
 
 const NO_SUCH_RULE: HRESULT = HRESULT::from_win32(2);
 const SERVICE_IS_OFF: HRESULT = HRESULT::from_win32(1753);

@@ -7,9 +7,9 @@ use zeroize::Zeroizing;
 
 use super::wfp::Engine;
 use super::{Windows, accounts, firewall, secrets, system};
-use crate::provision::network::Filter;
-use crate::provision::{Machine, Principal};
 use crate::security::Sid;
+use crate::setup::network::Filter;
+use crate::setup::{Machine, Principal};
 
 const SIGN_IN_EXCEPTIONS: &str =
     r"SOFTWARE\Microsoft\Windows NT\CurrentVersion\Winlogon\SpecialAccounts\UserList";

@@ -9,8 +9,8 @@ use windows_sys::Win32::System::Rpc::RPC_C_AUTHN_WINNT;
 use windows_sys::core::GUID;
 
 use super::{Buffer, check_code, text_at, unless, wide};
-use crate::provision::network::{Filter, Layer, Verdict};
 use crate::security::{Ace, Descriptor, inherit};
+use crate::setup::network::{Filter, Layer, Verdict};
 
 const NAME: &str = "Hedgerow sandbox";
 /// The heaviest, since a hard permit in a heavier sublayer would beat the blocks.

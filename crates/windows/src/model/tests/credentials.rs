@@ -9,8 +9,8 @@ use super::assert_refused;
 use super::oracle::{assert_follows_policy, assert_restored};
 use crate::host::{Host, Intent, Shape};
 use crate::model::scene::{BOTH, IN_PROFILE, Marks, Scene};
-use crate::provision::enrolment::Role;
 use crate::security::{Ace, Descriptor, Effect, Sid, inherit, rights};
+use crate::setup::enrolment::Role;
 
 impl Scene {
     /// What each account can do with no restriction at all, as the runner can.

@@ -4,15 +4,15 @@ use hedgerow_policy::Backend;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::grants::ownership::Duties;
-use crate::grants::reading::{Progress, Task};
-use crate::grants::{Record, Stored};
+use crate::acl::ownership::Duties;
+use crate::acl::reading::{Progress, Task};
+use crate::acl::{Record, Stored};
 use crate::host::Identity;
 use crate::model::scene::Scene;
 use crate::plan::token::confined_sid;
 use crate::plan::{Grant, Kind};
-use crate::provision::enrolment::{Enrolment, Role};
-use crate::provision::network;
+use crate::setup::enrolment::{Enrolment, Role};
+use crate::setup::network;
 
 /// Reads `text`, and checks that writing it back loses and adds nothing.
 #[track_caller]

@@ -7,7 +7,7 @@ use hedgerow_policy::{Backend, GitAccess};
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use super::{assert_refused, cases};
-use crate::grants::undo::Inventory;
+use crate::acl::undo::Inventory;
 use crate::host::{Host, Intent, Shape};
 use crate::model::files::BAD_SECTOR;
 use crate::model::scene::{BOTH, Scene};

@@ -7,9 +7,9 @@ use hedgerow_policy::{Backend, Result};
 
 use super::assert_refused;
 use crate::model::scene::Scene;
-use crate::provision::Machine;
-use crate::provision::enrolment::Role;
-use crate::provision::logon::{forget_refusals, log_on};
+use crate::setup::Machine;
+use crate::setup::enrolment::Role;
+use crate::setup::logon::{forget_refusals, log_on};
 
 /// Logs on, with the first attempts failing with `errors`. Also says how many were made.
 fn attempt(scene: &Scene, errors: &[i32]) -> (Result<()>, usize) {

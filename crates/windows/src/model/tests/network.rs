@@ -5,9 +5,9 @@ use hedgerow_policy::{Backend, Network};
 use super::assert_refused;
 use crate::model::machine::Traffic;
 use crate::model::scene::Scene;
-use crate::provision::SetupOptions;
-use crate::provision::network::{Layer, PortRange};
 use crate::security::Sid;
+use crate::setup::SetupOptions;
+use crate::setup::network::{Layer, PortRange};
 
 const TCP: u8 = 6;
 const UDP: u8 = 17;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use hedgerow_policy::Backend;
 
 use super::oracle::{assert_follows_policy, assert_restored};
-use crate::grants::reading::{self, Progress};
+use crate::acl::reading::{self, Progress};
 use crate::host::{Locking, Volume};
 use crate::model::scene::{IN_PROFILE, Marks, Scene};
 use crate::security::{Ace, Descriptor, inherit, rights};

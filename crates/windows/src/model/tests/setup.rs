@@ -7,9 +7,9 @@ use super::oracle::{assert_follows_policy, assert_restored};
 use crate::host::{Host, Shape};
 use crate::model::machine::Directory;
 use crate::model::scene::Scene;
-use crate::provision::enrolment::{RUNNER, Role, SETUP};
-use crate::provision::{Machine, Principal, SetupOptions};
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
+use crate::setup::enrolment::{RUNNER, Role, SETUP};
+use crate::setup::{Machine, Principal, SetupOptions};
 
 impl Scene {
     pub(super) fn install(&self) -> Result<()> {
@@ -193,7 +193,7 @@ fn a_dry_run_needs_no_administrator_and_changes_nothing() {
     for (scene, is_removal) in [(fresh(), false), (Scene::new(Backend::Elevated, &[]), true)] {
         scene.world.expect(None);
         let outcome = scene.administer(&scene.user, true, |setup| {
-            let setup = crate::provision::Provisioner { machine: &scene.as_user(), ..setup };
+            let setup = crate::setup::Provisioner { machine: &scene.as_user(), ..setup };
             let source = scene.at("Program Files/Hedgerow");
             if is_removal {
                 setup.remove()

@@ -6,8 +6,8 @@ use super::oracle::{assert_follows_policy, assert_restored};
 use super::{assert_refused, variants};
 use crate::host::Host;
 use crate::model::scene::{BOTH, IN_PROFILE, Marks, ON_DRIVE, Scene};
-use crate::provision::SetupOptions;
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
+use crate::setup::SetupOptions;
 
 #[test]
 fn others_edits_are_kept() {

@@ -1,0 +1,15 @@
+//! One file for each subcommand.
+
+pub(crate) mod allow;
+pub(crate) mod check;
+pub(crate) mod completions;
+pub(crate) mod doctor;
+pub(crate) mod hook;
+pub(crate) mod init;
+pub(crate) mod man;
+pub(crate) mod plan;
+pub(crate) mod run;
+pub(crate) mod setup;
+pub(crate) mod trust;
+pub(crate) mod tunnel;
+pub(crate) mod uninstall;

@@ -1,0 +1,176 @@
+//! `hedgerow run`.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::ValueHint;
+use hedgerow::{Command, Policy, Report, Result};
+
+use crate::FAILED;
+use crate::ask::Asker;
+use crate::options::PolicyOptions;
+use crate::output::denials;
+use crate::output::report_file::ReportFile;
+use crate::output::say;
+
+const TIMED_OUT: u8 = 124;
+
+const EXAMPLES: &str = "\
+Examples:
+  hedgerow run cargo test
+  hedgerow run --git commit -- git commit -am 'Fix the parser'
+  hedgerow run --allow-host example.com:443 -- curl https://example.com
+  hedgerow run --write ../assets --hide .env --timeout 10m -- make check
+  hedgerow run --mode read-only --report report.json -- sh -c 'ls | wc -l'
+
+Exit status:
+  The command's own code or signal, or else
+  124  the time limit ended the command
+  125  Hedgerow failed or refused
+  126  the command cannot be executed
+  127  the command was not found";
+
+/// Run a command, and all that it starts, confined
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Run {
+    /// The program and its arguments. No shell is involved
+    #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+
+    /// Write how the run ended, what held and what was denied to FILE, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+
+    /// Ask on the terminal about each host that no rule lists. With no terminal, refuse
+    #[arg(long, help_heading = "Network")]
+    ask: bool,
+
+    /// Print no notices and no denials, only Hedgerow's own errors
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// For a model: stay in the current folder, and print denials even after a success
+    #[arg(long, hide = true)]
+    from_hook: bool,
+
+    #[command(flatten)]
+    options: PolicyOptions,
+}
+
+impl Run {
+    pub(crate) fn execute(self) -> Result<ExitCode> {
+        // Before this process opens a file of its own, which would take such a number.
+        #[cfg(unix)]
+        hedgerow_unix::require_open(&self.options.keep_fd)?;
+        #[cfg(target_os = "linux")]
+        hedgerow_linux::become_wrapper();
+        let policy = self.options.resolve()?;
+        policy.notices().for_each(|notice| self.tell(notice));
+        let report_file = self
+            .report
+            .as_ref()
+            .map(|path| ReportFile::create(path, policy.resolved()))
+            .transpose()?;
+
+        let report = self.stand_in_for(self.command(&policy), &policy)?;
+
+        if !report.success() || self.from_hook {
+            denials::summary(&report).iter().for_each(|entry| self.tell(entry));
+            if !report.denials.is_empty() {
+                self.tell(if self.from_hook {
+                    "only the user can allow more, with `hedgerow allow` in their own terminal"
+                } else {
+                    "to keep a permission for this workspace, see `hedgerow allow --help`"
+                });
+            }
+        }
+        if report.timed_out {
+            self.tell("the time limit ended the command");
+        }
+        if let Some(file) = report_file {
+            file.write(&report)?;
+        }
+        // This process is about to end, and on Linux its helper still shares these pages.
+        std::mem::forget(policy);
+        Ok(end_as(&report))
+    }
+
+    fn command(&self, policy: &Policy) -> Command {
+        // The parser requires at least the program.
+        let mut command = Command::new(policy, &self.command[0]);
+        command.args(&self.command[1..]);
+        if self.from_hook
+            && let Ok(folder) = std::env::current_dir()
+        {
+            command.current_dir(folder);
+        }
+        if self.has_audience() {
+            command.on_progress(|line| say(line));
+        }
+        #[cfg(unix)]
+        command.on_stop(hedgerow_unix::stop_by);
+        command
+    }
+
+    /// Runs `command` while this process's signals go to it.
+    fn stand_in_for(&self, mut command: Command, policy: &Policy) -> Result<Report> {
+        let new_asker = || Asker::new(policy.workspace().into(), self.options.config.clone());
+        let asker = self.ask.then(new_asker).flatten();
+        if let Some(asker) = asker.clone() {
+            command.on_unlisted_host(move |host, port| asker.decide(host, port));
+        }
+        // Mirroring a large cache takes a while, and Ctrl-C must still end it.
+        let launch = command.prepare()?;
+        #[cfg(unix)]
+        let mut signals = hedgerow_unix::Signals::catch();
+        #[cfg(windows)]
+        hedgerow_windows::leave_interrupts_to_the_command();
+
+        let mut child = launch()?;
+        asker.iter().for_each(|asker| asker.watch(child.tree()));
+        #[cfg(unix)]
+        signals.forward_to(child.tree());
+        #[cfg(unix)]
+        hedgerow_unix::raise_descriptor_limit();
+        let mut shortfall =
+            policy.resolved().shortfall(child.guarantees()).filter(|_| self.has_audience());
+        // There a pseudo-console has the screen until the command ends, and would write over it.
+        shortfall
+            .take_if(|_| child.backend() != hedgerow::Backend::Elevated)
+            .inspect(|line| say(line));
+        let report = child.wait();
+        shortfall.inspect(|line| say(line));
+        #[cfg(unix)]
+        asker.iter().for_each(|asker| asker.finish());
+        #[cfg(unix)]
+        hedgerow_unix::reclaim_terminal();
+        report
+    }
+
+    fn tell(&self, message: &str) {
+        if !self.quiet {
+            say(message);
+        }
+    }
+
+    /// Whether a person is watching. Programs that read stderr are spared what recurs.
+    fn has_audience(&self) -> bool {
+        !self.quiet && std::io::stderr().is_terminal()
+    }
+}
+
+/// Ends this process as the command ended.
+fn end_as(report: &Report) -> ExitCode {
+    if report.timed_out {
+        return TIMED_OUT.into();
+    }
+    #[cfg(unix)]
+    if let Some(signal) = report.signal {
+        hedgerow_unix::end_by(signal);
+    }
+    // Windows's codes have 32 bits, which `ExitCode` cannot carry.
+    report.exit_code.map_or(FAILED.into(), |code| std::process::exit(code))
+}

@@ -1,0 +1,125 @@
+//! Other sandboxes' settings as a layer of Hedgerow's.
+//!
+//! A restriction that Hedgerow cannot honour is an error, and a permission that it cannot give
+//! is a notice. An unknown key in a table about sandboxing may be a restriction: an error too.
+
+mod codex;
+mod codex_environment;
+mod codex_files;
+mod codex_network;
+mod patterns;
+mod srt;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use hedgerow::{Error, Mode, Result};
+use hedgerow_policy::text::{printable, shown};
+use hedgerow_policy::{
+    Folders, Settings, Sources, expand_written, read_settings_text, real_path, real_workspace,
+};
+
+/// Adds Codex's `config.toml` to `sources`.
+pub(crate) fn codex(file: &Path, sources: &mut Sources) -> Result<()> {
+    add(file, sources, codex::translate)
+}
+
+/// Adds sandbox-runtime's JSON to `sources`.
+pub(crate) fn srt(file: &Path, sources: &mut Sources) -> Result<()> {
+    add(file, sources, srt::translate)
+}
+
+fn add(
+    file: &Path,
+    sources: &mut Sources,
+    translate: fn(&str, &mut Import) -> Result<()>,
+) -> Result<()> {
+    let text = read_settings_text(file)?.ok_or_else(|| {
+        Error::settings(format!("{} does not exist", shown(file)), "check the path")
+    })?;
+    let mut import = Import {
+        file,
+        workspace: real_workspace(&sources.workspace)?,
+        folders: Folders::of_this_process()?,
+        settings: Settings::default(),
+        notices: Vec::new(),
+    };
+    translate(&text, &mut import)?;
+    sources.imported.push((file.to_string_lossy().into_owned(), import.settings));
+    sources.notices.append(&mut import.notices);
+    sources.own_files.push(file.to_owned());
+    Ok(())
+}
+
+/// One file on its way to becoming settings.
+struct Import<'a> {
+    file: &'a Path,
+    workspace: PathBuf,
+    folders: Folders,
+    settings: Settings,
+    notices: Vec<String>,
+}
+
+impl Import<'_> {
+    /// The absolute path that `written` means. Its links stay, for the policy to judge.
+    fn path(&self, written: &str) -> Result<PathBuf> {
+        self.path_from(&self.workspace, written)
+    }
+
+    fn path_from(&self, folder: &Path, written: &str) -> Result<PathBuf> {
+        let path = expand_written(written.as_ref(), true, &self.folders);
+        Ok(folder.join(path.map_err(|error| self.locate(error))?).components().collect())
+    }
+
+    /// Makes `roots` all that is writable: the workspace is only if one of them holds it.
+    fn write_only(&mut self, mut roots: Vec<PathBuf>) {
+        // A link, which a command could have planted, is for the policy to judge as a root.
+        let holds_workspace = roots.iter().any(|root| {
+            is_within(&self.workspace, root) && !root.ancestors().any(Path::is_symlink)
+        });
+        self.settings.mode =
+            Some(if holds_workspace { Mode::WorkspaceWrite } else { Mode::ReadOnly });
+        // Left to the mode, which does not open a home folder for being the current one.
+        roots.retain(|root| *root != self.workspace);
+        self.settings.writable_roots = roots;
+    }
+
+    fn allow_host(&mut self, host: &str) {
+        match host.parse() {
+            Ok(rule) => self.settings.network.allow.push(rule),
+            Err(error) => self.cannot_give(format_args!("the host {host:?}"), error.remedy()),
+        }
+    }
+
+    fn deny_host(&mut self, host: &str) -> Result<()> {
+        let rule = host.parse().map_err(|error| self.locate(error))?;
+        self.settings.network.deny.push(rule);
+        Ok(())
+    }
+
+    fn cannot_give(&mut self, permission: impl Display, remedy: &str) {
+        let notice = format!("{}: not granting {permission}: {remedy}", self.file.display());
+        self.notices.push(printable(&notice));
+    }
+
+    fn cannot_honour(&self, restriction: impl Display, remedy: &str) -> Error {
+        self.locate(Error::refused(printable(&format!("cannot enforce {restriction}")), remedy))
+    }
+
+    fn invalid(&self, cause: impl Display, remedy: &str) -> Error {
+        self.locate(Error::settings(printable(&cause.to_string()), remedy))
+    }
+
+    fn locate(&self, error: Error) -> Error {
+        error.within(&shown(self.file))
+    }
+}
+
+fn is_within(path: &Path, folder: &Path) -> bool {
+    real_path(path).starts_with(real_path(folder))
+}
+
+/// What both formats' "local binding" gives beyond what every command has.
+const LOCAL_BINDING: &str = "a command's own servers work, but the host's ports need \
+    --host-port, and reaching its servers from the host needs --publish";
+const ALL_SOCKETS: &str = "name each socket with --allow-socket";

@@ -1,0 +1,142 @@
+//! The writable roots, and the links that a command could have left in them.
+
+use std::path::{Path, PathBuf};
+
+use super::RuleBuilder;
+use crate::paths::links::Followed;
+use crate::settings::layers::Layer;
+use crate::text::shown;
+use crate::{Access, Entry, Error, Mode, Origin, Policy, Reason, Result};
+
+pub(super) struct Roots<'a> {
+    /// The folders that have protected names.
+    pub(super) folders: Vec<PathBuf>,
+    /// Roots that a command may have redirected. They get no rule, and so must turn out
+    /// writable once every other rule is in.
+    pub(super) doubtful: Vec<(Followed, &'a Layer)>,
+}
+
+impl<'a> RuleBuilder<'a> {
+    pub(super) fn add_roots(&mut self) -> Result<Roots<'a>> {
+        self.add_default_roots();
+        let mut asked = Vec::new();
+        let mut roots =
+            Roots { folders: vec![self.policy.workspace.clone()], doubtful: Vec::new() };
+        let first_granting = self.layers.first_granting();
+        for (position, layer) in self.layers.list.iter().enumerate() {
+            for root in self.written(layer, |settings| &settings.writable_roots)? {
+                self.exposed.insert(root.real.clone());
+                roots.folders.extend((root.entry == Entry::Folder).then(|| root.real.clone()));
+                asked.extend((position >= first_granting).then_some((root, layer)));
+            }
+        }
+        // Last, as whether an absent one counts depends on the others.
+        asked.sort_by_key(|(root, _)| root.entry == Entry::Absent);
+        for (root, layer) in asked {
+            if self.may_be_planted(&root) {
+                roots.doubtful.push((root, layer));
+            } else if root.entry != Entry::Absent
+                // Inside another root, an absent one still lifts the protection of its name.
+                || self.policy.paths.access(&root.real) == Access::Write
+            {
+                self.insert(&root.real, Access::Write, root.entry, Reason::Root, &layer.origin);
+            } else {
+                let path = shown(&root.real);
+                self.policy
+                    .notices
+                    .push(format!("skipping the writable root {path}: it does not exist"));
+            }
+        }
+        let Policy { workspace, paths, mode, notices, .. } = &mut *self.policy;
+        if *mode == Mode::WorkspaceWrite && paths.access(workspace) != Access::Write {
+            notices.push(format!(
+                "{} is read-only, as it is or holds a home folder: work in a project's folder, or pass `--write .`",
+                shown(workspace)
+            ));
+        }
+        // One that the mode set aside may still lie inside another root.
+        roots.folders.retain(|folder| paths.access(folder) == Access::Write);
+        roots.folders.sort();
+        roots.folders.dedup();
+        Ok(roots)
+    }
+
+    fn add_default_roots(&mut self) {
+        let Policy { workspace, temp, cache, mode, folders, .. } = &*self.policy;
+        let mut roots = vec![(temp.clone(), Reason::Temp), (cache.clone(), Reason::Cache)];
+        self.exposed.insert(folders.scratch.clone());
+        if !is_too_wide(workspace, &folders.home) {
+            self.exposed.insert(workspace.clone());
+            roots.extend(
+                (*mode == Mode::WorkspaceWrite).then(|| (workspace.clone(), Reason::Workspace)),
+            );
+        }
+        if *mode == Mode::DangerFullAccess {
+            let top = workspace.ancestors().last().unwrap_or(workspace);
+            roots = vec![(top.to_owned(), Reason::FullAccess)];
+        }
+        for (path, reason) in roots {
+            self.insert(&path, Access::Write, Entry::Folder, reason, &Origin::Default);
+        }
+    }
+
+    /// Whether `path` leads through a link that a confined command could have made.
+    pub(super) fn may_be_planted(&self, path: &Followed) -> bool {
+        let mut holders = path.links.iter().flat_map(|link| link.ancestors().skip(1));
+        self.policy.mode != Mode::DangerFullAccess
+            && holders.any(|folder| self.exposed.contains(folder))
+    }
+}
+
+pub(super) fn planted(path: &Followed, layer: &Layer) -> Error {
+    let link = path.links.last().unwrap_or(&path.real);
+    Error::refused(
+        format!(
+            "{}: {} is a link that a confined command could have made, and it leads to {}",
+            layer.origin,
+            shown(link),
+            shown(&path.real)
+        ),
+        "if you mean that place, name it by its real path",
+    )
+}
+
+/// Whether `folder` is a home folder, above one, or a drive's root.
+fn is_too_wide(folder: &Path, home: &Path) -> bool {
+    let names: Vec<_> = folder.iter().map(|name| name.to_str().unwrap_or_default()).collect();
+    let on_its_drive = match names.as_slice() {
+        // WSL shows Windows's drives here.
+        ["/", "mnt", letter, rest @ ..] if letter.len() == 1 => rest,
+        ["/", rest @ ..] | [_, "\\", rest @ ..] => rest,
+        all => all,
+    };
+    home.starts_with(folder)
+        || matches!(on_its_drive, [] | ["root" | "home" | "Users"] | ["home" | "Users", _])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn knows_homes_and_drives_from_projects() {
+        let (home, wide, narrow) = if cfg!(windows) {
+            (
+                r"D:\a\me",
+                r"C:\ C:\Users C:\Users\you D:\a \\host\share\",
+                r"C:\src C:\Users\you\src D:\a\b",
+            )
+        } else {
+            (
+                "/a/me",
+                "/ /a /a/me /root /home /home/you /Users/you /mnt/c /mnt/c/Users/you",
+                "/a/b /a/me/src /home/you/src /src /mnt/data /mnt/c/src",
+            )
+        };
+        for (folders, expected) in [(wide, true), (narrow, false)] {
+            for folder in folders.split(' ') {
+                assert_eq!(is_too_wide(folder.as_ref(), home.as_ref()), expected, "{folder}");
+            }
+        }
+    }
+}

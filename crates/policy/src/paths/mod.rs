@@ -1,0 +1,7 @@
+//! What may be read and written.
+
+pub(crate) mod builder;
+pub(crate) mod credentials;
+pub(crate) mod expansion;
+pub(crate) mod links;
+pub(crate) mod rules;

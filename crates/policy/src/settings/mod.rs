@@ -1,0 +1,199 @@
+//! What users write: one layer of settings, from a file, a profile or flags.
+
+pub(crate) mod file;
+pub(crate) mod layers;
+pub(crate) mod trust;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de::Error as _};
+
+use crate::paths::expansion::{require_literal, tidied};
+use crate::{Backend, Error, GitAccess, HostRule, Mode, Result};
+
+/// Hedgerow's settings. Later layers win, and lists add up.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The version of this format. Only 1 exists, and is the default.
+    #[serde(deserialize_with = "known_version")]
+    pub version: Option<u32>,
+    /// How much a command may change.
+    pub mode: Option<Mode>,
+    /// More folders or files that a command may change.
+    #[serde(deserialize_with = "paths")]
+    pub writable_roots: Vec<PathBuf>,
+    /// Paths that stay read-only.
+    #[serde(deserialize_with = "paths")]
+    pub protect: Vec<PathBuf>,
+    /// Paths that can be neither read nor changed.
+    #[serde(deserialize_with = "paths")]
+    pub hide: Vec<PathBuf>,
+    /// Hidden paths that become readable.
+    #[serde(deserialize_with = "paths")]
+    pub read: Vec<PathBuf>,
+    /// How much of `.git` a command may change.
+    pub git: Option<GitAccess>,
+    /// What a command may reach.
+    pub network: NetworkSettings,
+    /// A command's environment.
+    pub env: EnvSettings,
+    /// The way of enforcing the policy.
+    pub backend: Option<Backend>,
+    /// How long a command may run, such as "90s" or "10m".
+    #[serde(deserialize_with = "duration")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
+    pub timeout: Option<Duration>,
+    /// Whether graphics and compute devices are usable.
+    pub gpu: Option<bool>,
+    /// Whether a default rule that cannot be fully enforced stops the run.
+    pub strict: Option<bool>,
+    /// Linux: nearly bare file speed, with fewer guarantees and no denial reports.
+    pub unsupervised: Option<bool>,
+    /// Descriptors to pass on. No file can set these.
+    #[serde(skip)]
+    pub keep_fds: Vec<i32>,
+    /// Settings that `--profile NAME` adds.
+    pub profiles: BTreeMap<String, Settings>,
+    /// Settings for the workspace at a path. Only in the user's own file.
+    pub workspaces: BTreeMap<PathBuf, Settings>,
+}
+
+/// The `[network]` table.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct NetworkSettings {
+    /// Whether the whole network is open.
+    pub access: Option<bool>,
+    /// Hosts that a command may reach through the proxy.
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    pub allow: Vec<HostRule>,
+    /// Hosts that it may never reach.
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
+    pub deny: Vec<HostRule>,
+    /// Ports of the host's loopback that a command may reach.
+    #[serde(deserialize_with = "ports")]
+    pub host_ports: Vec<u16>,
+    /// Ports of a command's that the host's loopback may reach.
+    #[serde(deserialize_with = "ports")]
+    pub publish: Vec<u16>,
+    /// The host's sockets that a command may reach.
+    #[serde(deserialize_with = "paths")]
+    pub sockets: Vec<PathBuf>,
+}
+
+/// The `[env]` table. In `pass` and `drop`, `*` stands for any text.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct EnvSettings {
+    /// Variables to pass on although they look like credentials.
+    pub pass: Vec<String>,
+    /// Variables to leave out.
+    pub drop: Vec<String>,
+    /// Variables to set.
+    #[serde(deserialize_with = "variables")]
+    #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
+    pub set: BTreeMap<OsString, OsString>,
+}
+
+/// Reads a time limit: a positive number of seconds, or one ending in `ms`, `s`, `m`, `h` or `d`.
+pub fn parse_duration(text: &str) -> Result<Duration> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = match &text[number.len()..] {
+        "ms" => 0.001,
+        "" | "s" => 1.0,
+        "m" => 60.0,
+        "h" => 3600.0,
+        "d" => 86400.0,
+        _ => f64::NAN,
+    };
+    const TEN_YEARS: Duration = Duration::from_secs(10 * 365 * 86400);
+    let seconds = number.trim().parse().map_or(f64::NAN, |number: f64| number * unit);
+    let limit = Duration::try_from_secs_f64(seconds).ok();
+    limit.filter(|limit| !limit.is_zero() && *limit <= TEN_YEARS).ok_or_else(|| {
+        Error::settings(
+            format!("{text:?} is not a time limit"),
+            "give a number above zero and a unit, such as 500ms, 90s, 10m or 2h, of at most ten years",
+        )
+    })
+}
+
+fn duration<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<Duration>, D::Error> {
+    parse_duration(&String::deserialize(from)?).map(Some).map_err(D::Error::custom)
+}
+
+/// Checked one by one while reading, so that an error has its line.
+fn paths<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<PathBuf>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(try_from = "PathBuf")]
+    struct Checked(PathBuf);
+
+    impl TryFrom<PathBuf> for Checked {
+        type Error = Error;
+
+        fn try_from(written: PathBuf) -> Result<Self> {
+            require_literal(&tidied(&written, true)?).map(|()| Self(written))
+        }
+    }
+
+    Ok(Vec::deserialize(from)?.into_iter().map(|Checked(path)| path).collect())
+}
+
+fn ports<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<u16>, D::Error> {
+    let port = |number: i64| {
+        u16::try_from(number).ok().filter(|port| *port > 0).ok_or_else(|| {
+            D::Error::custom(Error::settings(format!("{number} is not a port"), "use 1 to 65535"))
+        })
+    };
+    Vec::deserialize(from)?.into_iter().map(port).collect()
+}
+
+fn known_version<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<u32>, D::Error> {
+    match u32::deserialize(from)? {
+        1 => Ok(Some(1)),
+        other => Err(D::Error::custom(Error::settings(
+            format!("this Hedgerow cannot read version {other} of the format"),
+            "upgrade Hedgerow",
+        ))),
+    }
+}
+
+fn variables<'de, D: Deserializer<'de>>(
+    from: D,
+) -> std::result::Result<BTreeMap<OsString, OsString>, D::Error> {
+    let texts = BTreeMap::<String, String>::deserialize(from)?;
+    Ok(texts.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_time_limits() {
+        for (text, millis) in [("300ms", 300), ("2", 2000), ("1.5s", 1500), ("10 m", 600_000)] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["", "0", "-1s", "s", "5y", "inf", "1e30s", "NaN", "1m30s"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_published_schema_matches_the_types() {
+        let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+        let schema = generator.into_root_schema_for::<Settings>();
+        let schema = serde_json::to_string_pretty(&schema).unwrap() + "\n";
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/config.schema.json");
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            std::fs::write(path, &schema).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == schema, "rerun with UPDATE_SCHEMA=1");
+    }
+}

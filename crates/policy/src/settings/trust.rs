@@ -1,0 +1,133 @@
+//! A workspace's own settings file, which may widen only once the user has trusted its content.
+
+use std::path::{Path, PathBuf};
+
+use crate::settings::file::{LARGEST_FILE, read_settings_bytes, read_small, settings_text};
+use crate::text::{digest, shown};
+use crate::{Error, Folders, Result, Settings, write_atomically};
+
+/// The name of a workspace's own settings file.
+const FILE_NAME: &str = ".hedgerow.toml";
+
+/// A workspace's `.hedgerow.toml`, as read at one moment.
+#[derive(Debug)]
+pub struct WorkspaceFile {
+    /// Where it is.
+    pub path: PathBuf,
+    /// Its content.
+    pub text: String,
+    /// What gets trusted.
+    bytes: Vec<u8>,
+    pub(crate) settings: Settings,
+}
+
+impl WorkspaceFile {
+    /// Reads the file of `workspace`, a real path, if it has one.
+    pub fn read(workspace: &Path) -> Result<Option<Self>> {
+        let path = workspace.join(FILE_NAME);
+        let Some(bytes) = read_settings_bytes(&path)? else { return Ok(None) };
+        let text = settings_text(&bytes, &path)?;
+        let settings = Settings::parse(&text, &path).map_err(|error| {
+            // An error quotes the file, and a checkout can link this name to a secret.
+            if !path.is_symlink() {
+                return error;
+            }
+            Error::settings(
+                format!("{} is a link to something invalid", shown(&path)),
+                "pass its target to `hedgerow plan --config` to see why, or remove the link",
+            )
+        })?;
+        if !settings.workspaces.is_empty() {
+            return Err(Error::settings(
+                format!("{}: `workspaces` belongs in your own config.toml", shown(&path)),
+                "move its keys to the top level",
+            ));
+        }
+        Ok(Some(Self { path, text, bytes, settings }))
+    }
+
+    /// The keys that would widen the default policy, profiles' included.
+    pub fn widening_keys(&self) -> Vec<String> {
+        let profiles = self.settings.profiles.iter();
+        let profiles = profiles.map(|(name, table)| (format!("profiles.{name}."), table));
+        std::iter::once((String::new(), &self.settings))
+            .chain(profiles)
+            .flat_map(|(prefix, table)| {
+                let keys = remove_widening(&mut table.clone(), &Settings::default());
+                keys.into_iter().map(move |key| format!("{prefix}{key}"))
+            })
+            .collect()
+    }
+
+    /// Whether the user has trusted exactly this content here. A damaged record says no.
+    pub fn is_trusted(&self, folders: &Folders) -> bool {
+        read_small(&self.record_path(folders), LARGEST_FILE)
+            .is_ok_and(|stored| stored == self.record().as_bytes())
+    }
+
+    /// Records that the user trusts this content here.
+    pub fn trust(&self, folders: &Folders) -> Result<()> {
+        write_atomically(&self.record_path(folders), self.record().as_bytes())
+    }
+
+    fn record(&self) -> String {
+        format!("hedgerow-trust 1\nsha256 {}\n", digest(&self.bytes))
+    }
+
+    fn record_path(&self, folders: &Folders) -> PathBuf {
+        folders.state.join("trust").join(digest(self.path.as_os_str().as_encoded_bytes()))
+    }
+}
+
+/// Takes out of `layer` whatever would allow more than `before` does, and names it.
+pub(crate) fn remove_widening(layer: &mut Settings, before: &Settings) -> Vec<&'static str> {
+    fn emptied<T>(list: &mut Vec<T>) -> bool {
+        !std::mem::take(list).is_empty()
+    }
+    fn above<T: Ord + Default>(value: &mut Option<T>, limit: Option<T>) -> bool {
+        value.take_if(|value| *value > limit.unwrap_or_default()).is_some()
+    }
+    // Spelt out, so that a new key cannot be added without deciding about it here.
+    let Settings {
+        mode,
+        writable_roots,
+        read,
+        git,
+        network,
+        env,
+        backend,
+        timeout,
+        gpu,
+        strict,
+        unsupervised,
+        version: _,
+        protect: _,
+        hide: _,
+        keep_fds: _,
+        profiles: _,
+        workspaces: _,
+    } = layer;
+    let crate::NetworkSettings { access, allow, host_ports, publish, sockets, deny: _ } = network;
+    let crate::EnvSettings { pass, set, drop: _ } = env;
+    [
+        ("mode", above(mode, before.mode)),
+        ("writable_roots", emptied(writable_roots)),
+        ("read", emptied(read)),
+        ("git", above(git, before.git)),
+        ("network.access", above(access, before.network.access)),
+        ("network.allow", emptied(allow)),
+        ("network.host_ports", emptied(host_ports)),
+        ("network.publish", emptied(publish)),
+        ("network.sockets", emptied(sockets)),
+        ("env.pass", emptied(pass)),
+        ("env.set", !std::mem::take(set).is_empty()),
+        ("backend", backend.take_if(|new| *new != before.backend.unwrap_or_default()).is_some()),
+        ("timeout", timeout.take_if(|new| before.timeout.is_some_and(|old| *new > old)).is_some()),
+        ("gpu", above(gpu, before.gpu)),
+        ("strict", strict.take_if(|new| !*new && before.strict == Some(true)).is_some()),
+        ("unsupervised", above(unsupervised, before.unsupervised)),
+    ]
+    .into_iter()
+    .filter_map(|(key, widened)| widened.then_some(key))
+    .collect()
+}

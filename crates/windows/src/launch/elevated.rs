@@ -1,0 +1,104 @@
+//! A command that a runner starts, as a sandbox account.
+
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use hedgerow_policy::Result;
+use windows_sys::Win32::System::Threading::{
+    BELOW_NORMAL_PRIORITY_CLASS, CREATE_BREAKAWAY_FROM_JOB, DETACHED_PROCESS,
+};
+
+use super::relay::Relay;
+use super::session::{Session, system_folders};
+use super::tree::Command;
+use super::{failed, ports, program};
+use crate::acl::{Journal, reading};
+use crate::plan::{Plan, Restriction};
+use crate::runner::client::Runner;
+use crate::runner::protocol::{Interrupt, Invocation, Order, Start};
+use crate::setup::enrolment::SETUP;
+use crate::setup::network::Ports;
+use crate::win32::process::Startup;
+use crate::win32::{Windows, console};
+
+struct Remote {
+    runner: Arc<Runner>,
+    relay: Option<Relay>,
+}
+
+/// With `open_ports`, the runner first proves that some other port is blocked.
+pub(super) fn start(
+    runner: Arc<Runner>,
+    invocation: Invocation,
+    (restriction, desktop): (Restriction, &str),
+    streams: [File; 3],
+    open_ports: Option<&Ports>,
+) -> Result<Box<dyn Command>> {
+    // A console cannot be handed to another account, so a pseudo-console stands in for it.
+    let mut given = [None; 3];
+    for (stream, given) in
+        streams.iter().zip(&mut given).filter(|(stream, _)| !console::is_console(stream))
+    {
+        *given = Some(runner.give(stream).map_err(failed("pass a stream to the runner"))?);
+    }
+    let relay =
+        given.contains(&None).then(|| Relay::start(&runner, given[0].is_none())).transpose();
+    let (relay, terminal) = relay.map_err(failed("share the console"))?.unzip();
+
+    let listener = open_ports.and_then(ports::closed);
+    let closed_port = listener.as_ref().map(|(port, _)| *port);
+    let desktop = desktop.to_owned();
+    let start = Start { invocation, restriction, desktop, streams: given, terminal, closed_port };
+    let remote = Remote { runner, relay };
+    match remote.runner.ask(&Order::Start(Box::new(start))) {
+        Ok(()) => Ok(Box::new(remote)),
+        Err(error) => {
+            remote.runner.end();
+            remote.relay.iter().for_each(Relay::finish);
+            Err(error)
+        }
+    }
+}
+
+impl Command for Remote {
+    fn wait(&self, limit: Option<Duration>) -> Result<Option<u32>> {
+        let ended = self.runner.wait(limit);
+        self.relay.iter().filter(|_| ended != Ok(None)).for_each(Relay::finish);
+        ended
+    }
+
+    fn kill(&self) {
+        self.runner.tell(&Order::Kill);
+    }
+
+    fn set_paused(&self, is_paused: bool) -> bool {
+        self.relay.iter().for_each(|relay| relay.set_paused(is_paused));
+        self.runner.ask(&Order::Pause(is_paused)).is_ok()
+    }
+
+    fn forward(&self, interrupt: Interrupt) {
+        self.runner.tell(&Order::Interrupt(interrupt));
+    }
+}
+
+/// Has a detached process let the accounts read the user's tools, unless that is done.
+pub(super) fn grant_reading_later(session: &Session, plan: &Plan) -> Result<()> {
+    let state = &plan.policy.folders.state;
+    let hour = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 3600;
+    let task = reading::Task::new(&Windows, plan, &system_folders(), hour);
+    if !task.post(&Journal::new(&Windows, state)).map_err(failed("note what is to be readable"))? {
+        return Ok(());
+    }
+    let worker = session.installation.folder.join(SETUP);
+    let invocation =
+        program::helper_invocation(&worker, &["--grant-reading".into(), state.into()])?;
+    let start = |flags| -> io::Result<_> {
+        let flags = flags | DETACHED_PROCESS | BELOW_NORMAL_PRIORITY_CLASS;
+        Startup { flags, ..Startup::default() }.start(&invocation)
+    };
+    // Inside a job that it may not leave, it may be cut short, and then the next run resumes.
+    let started = start(CREATE_BREAKAWAY_FROM_JOB).or_else(|_| start(0));
+    started.map(drop).map_err(failed("start granting read access"))
+}

@@ -1,0 +1,111 @@
+//! Who the user is, and what setup has left for them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hedgerow_policy::{Backend, Error, Result};
+
+use super::failed;
+use crate::acl::Journal;
+use crate::acl::keeper::Keeper;
+use crate::plan::Principals;
+use crate::runner::client::Runner;
+use crate::runner::protocol::Order;
+use crate::security::Sid;
+use crate::setup::enrolment::{Enrolment, Installation, Role};
+use crate::win32::token::Token;
+use crate::win32::{Windows, system, units};
+
+pub(super) struct Session {
+    pub(super) installation: Installation,
+    /// As stored, whether or not the rest of the setup is sound.
+    pub(super) enrolment: Option<Enrolment>,
+}
+
+pub(super) fn installation_of(user: Sid) -> Result<Installation> {
+    let program_files = system::known_folder(system::PROGRAM_FILES).and_then(dunce::canonicalize);
+    Ok(Installation::new(&program_files.map_err(failed("find Program Files"))?, user))
+}
+
+pub(super) fn current_user() -> Result<Sid> {
+    Token::own().and_then(|token| token.user()).map_err(failed("find out who you are"))
+}
+
+/// Where Windows keeps itself and the programs that are for everyone.
+pub(super) fn system_folders() -> Vec<PathBuf> {
+    let ids =
+        [system::WINDOWS, system::PROGRAM_FILES, system::PROGRAM_FILES_X86, system::PROGRAM_DATA];
+    ids.into_iter().filter_map(|id| system::known_folder(id).ok()).collect()
+}
+
+impl Session {
+    pub(super) fn open() -> Result<Self> {
+        let installation = installation_of(current_user()?)?;
+        Ok(Self { enrolment: installation.stored(&Windows), installation })
+    }
+
+    pub(super) fn backend(&self, requested: Backend) -> Result<Backend> {
+        if requested == Backend::Unelevated {
+            return Ok(requested);
+        }
+        match self.installation.enrolment(&Windows)? {
+            Some(_) => Ok(Backend::Elevated),
+            None if requested == Backend::Elevated => Err(not_set_up()),
+            None => Ok(Backend::Unelevated),
+        }
+    }
+
+    pub(super) fn enrolled(&self) -> Result<&Enrolment> {
+        self.enrolment.as_ref().ok_or_else(not_set_up)
+    }
+
+    pub(super) fn principals(&self) -> Principals {
+        let accounts = self.enrolment.as_ref().map(|enrolment| enrolment.accounts.clone());
+        Principals { user: self.installation.user.clone(), accounts }
+    }
+
+    pub(super) fn start_runner(&self, state: &Path, role: Role) -> Result<Runner> {
+        let account = (role, self.enrolled()?.number);
+        Runner::start(
+            &Journal::new(&Windows, state),
+            &self.installation,
+            account,
+            &self.principals(),
+        )
+    }
+
+    /// Lends `work` a keeper of the journal in `state`. Where a file needs its owner's help,
+    /// `running` is asked first, and the other accounts are logged on only then.
+    pub(super) fn keep<T>(
+        &self,
+        state: &Path,
+        running: Option<(Role, Arc<Runner>)>,
+        progress: &dyn Fn(&str),
+        work: impl FnOnce(&mut Keeper<Windows>) -> T,
+    ) -> T {
+        let mut idle = Role::BOTH.to_vec();
+        idle.retain(|role| running.as_ref().is_none_or(|(busy, _)| busy != role));
+        let mut runners: Vec<Arc<Runner>> = running.into_iter().map(|(_, runner)| runner).collect();
+        let mut ask_owner = |path: &Path| {
+            let unlocks = |runner: &Arc<Runner>| runner.ask(&Order::Unlock(units(path))).is_ok();
+            let mut is_unlocked = runners.iter().any(unlocks);
+            while !is_unlocked && let Some(role) = idle.pop() {
+                if let Ok(runner) = self.start_runner(state, role).map(Arc::new) {
+                    is_unlocked = unlocks(&runner);
+                    runners.push(runner);
+                }
+            }
+        };
+        let (journal, enrolled) = (Journal::new(&Windows, state), self.principals());
+        work(&mut Keeper {
+            journal: &journal,
+            enrolled: &enrolled,
+            ask_owner: &mut ask_owner,
+            progress,
+        })
+    }
+}
+
+fn not_set_up() -> Error {
+    Error::refused("the elevated back end is not set up", "run `hedgerow setup` once")
+}

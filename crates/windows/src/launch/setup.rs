@@ -1,0 +1,183 @@
+//! `hedgerow setup` and `hedgerow uninstall`, on both sides of UAC.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use hedgerow_policy::text::printable;
+use hedgerow_policy::{Backend, Error, Folders, Policy, Result};
+
+use super::session::{Session, current_user, installation_of};
+use super::{elevated, failed, plan_for, random_number};
+use crate::acl::{Granter, Journal, reading};
+use crate::host::{Host, if_present};
+use crate::runner::protocol::{self, Bulletin};
+use crate::security::Sid;
+use crate::setup::enrolment::{Installation, SETUP};
+use crate::setup::{Provisioner, SetupOptions, logon, read_helper};
+use crate::win32::elevation::{ReportPipe, start_elevated};
+use crate::win32::{Windows, accounts, desktop, hardening, system};
+
+const DECLINED: i32 = 1223;
+
+/// What `hedgerow-setup.exe` is to do.
+#[derive(Clone, Debug, Default)]
+pub struct Administration {
+    /// Whose sandbox it is, by SID or by name. By default, that of whoever runs the program.
+    pub user: Option<String>,
+    /// Whether to remove the setup.
+    pub remove: bool,
+    /// How to set up, and whether either is only a dry run.
+    pub options: SetupOptions,
+    /// The number of the pipe on which `hedgerow.exe` waits to hear of each step.
+    pub caller: Option<u128>,
+}
+
+/// Prepares the elevated back end through one UAC prompt. `policy` says what must stay unread.
+pub fn setup(policy: &Policy, options: &SetupOptions, report: &dyn Fn(&str)) -> Result<()> {
+    let task = Administration { options: options.clone(), ..Administration::default() };
+    let installation = installation_of(current_user()?)?;
+    if options.dry_run {
+        return provision(&installation, &task, report);
+    }
+    // The worker runs from a file that setup may replace. This also makes setups take turns.
+    let stopped = reading::stop(&Journal::new(&Windows, &policy.folders.state));
+    let stopped = stopped.map_err(failed("stop granting read access"))?;
+    cross_uac(&installation, &task, report)?;
+    drop(stopped);
+    logon::forget_refusals(&Journal::new(&Windows, &policy.folders.state))
+        .map_err(failed("let the passwords be tried again"))?;
+    let session = Session::open()?;
+    elevated::grant_reading_later(
+        &session,
+        &plan_for(policy, session.backend(Backend::Elevated)?)?,
+    )?;
+    report("read access to your tools is being granted in the background: see `hedgerow doctor`");
+    Ok(())
+}
+
+/// Undoes every change to the machine, telling `report` of each. Call it before removing
+/// `folders.state`, which holds the journal.
+pub fn uninstall(folders: &Folders, dry_run: bool, report: &dyn Fn(&str)) -> Result<()> {
+    let session = Session::open()?;
+    let journal = Journal::new(&Windows, &folders.state).path("");
+    if if_present(Windows.list(&journal)).map_err(failed("read the journal"))?.is_some() {
+        session.keep(&folders.state, None, report, |keeper| keeper.undo_all(dry_run))?;
+    }
+    if !dry_run {
+        desktop::set_admitted(&session.principals(), false);
+    }
+    let options = SetupOptions { dry_run, ..SetupOptions::default() };
+    let task = Administration { remove: true, options, ..Administration::default() };
+    match session.installation.exists(&Windows) {
+        false => Ok(()),
+        true if dry_run => provision(&session.installation, &task, report),
+        true => cross_uac(&session.installation, &task, report),
+    }
+}
+
+/// The work of `hedgerow-setup.exe`. `print` hears of each step, unless there is a caller.
+pub fn administer(task: &Administration, print: &dyn Fn(&str)) -> Result<()> {
+    hardening::restrict_loading().map_err(failed("harden the setup program"))?;
+    let run = |report: &dyn Fn(&str)| provision(&installation_of(user_of(task)?)?, task, report);
+    let Some(caller) = task.caller else { return run(print) };
+    let lost = failed("report to hedgerow.exe");
+    let pipe = &ReportPipe::connect(caller).map_err(&lost)?;
+    protocol::greet(pipe).map_err(&lost)?;
+    // A caller that has gone must not leave the work half done.
+    let outcome = run(&|step| drop(protocol::send(pipe, &Bulletin::Step(step.to_owned()))));
+    protocol::send(pipe, &Bulletin::Ended(outcome.clone())).map_err(&lost)?;
+    // For a pipe, this waits until all has been read.
+    let _ = pipe.sync_all();
+    outcome
+}
+
+/// The work of the detached, unelevated `hedgerow-setup.exe`.
+pub fn grant_reading(state: &Path) -> Result<()> {
+    let session = Session::open()?;
+    session.enrolled()?;
+    let (journal, who) = (Journal::new(&Windows, state), session.principals());
+    reading::work(&Granter { journal: &journal, who: &who, progress: &|_| () })
+        .map_err(failed("grant read access"))
+}
+
+fn user_of(task: &Administration) -> Result<Sid> {
+    let Some(user) = &task.user else { return current_user() };
+    user.parse().or_else(|_| accounts::user_named(user)).map_err(|error| {
+        Error::settings(
+            format!("cannot find the user {}: {error}", printable(user)),
+            r"give NAME, DOMAIN\NAME or the SID that `whoami /user` shows them",
+        )
+    })
+}
+
+fn own_folder() -> Result<PathBuf> {
+    let program = std::env::current_exe().and_then(dunce::canonicalize);
+    Ok(program.map_err(failed("find this program"))?.with_file_name("").components().collect())
+}
+
+fn provision(
+    installation: &Installation,
+    task: &Administration,
+    report: &dyn Fn(&str),
+) -> Result<()> {
+    let provisioner =
+        Provisioner { machine: &Windows, installation, dry_run: task.options.dry_run, report };
+    if task.remove {
+        provisioner.remove()
+    } else {
+        provisioner.install(&own_folder()?, &task.options)
+    }
+}
+
+fn cross_uac(
+    installation: &Installation,
+    task: &Administration,
+    report: &dyn Fn(&str),
+) -> Result<()> {
+    let folder = own_folder()?;
+    read_helper(&Windows, &folder, SETUP)?;
+    let (user, number) = (&installation.user, random_number()?);
+    let pipe =
+        ReportPipe::new(number, user).map_err(failed("open a pipe for the setup program"))?;
+    // By SID, since another administrator may be the one who agrees.
+    let mut arguments = vec![format!("--user {user} --caller {number}")];
+    arguments.extend(task.options.ports.iter().map(|ports| format!("--port {ports}")));
+    arguments.extend(task.options.forget_ports.then(|| "--forget-ports".to_owned()));
+    arguments.extend(task.remove.then(|| "--remove".to_owned()));
+    let system = system::known_folder(system::SYSTEM).map_err(failed("find Windows"))?;
+    let by_hand = format!("{SETUP} --user {user}{}", if task.remove { " --remove" } else { "" });
+    let process =
+        start_elevated(&folder.join(SETUP), &arguments.join(" "), &system).map_err(|error| {
+            let remedy = format!("have an administrator agree to the prompt, or run `{by_hand}`");
+            match error.raw_os_error() {
+                Some(DECLINED) => {
+                    Error::refused("the request for administrator's rights was declined", remedy)
+                }
+                Some(5 | 1260) => {
+                    Error::refused("policy does not let you ask for administrator's rights", remedy)
+                }
+                _ => Error::system(format_args!("start {SETUP}"), error).with_remedy(remedy),
+            }
+        })?;
+
+    let listen = || -> io::Result<Result<()>> {
+        let pipe = &pipe.accept(&process)?;
+        protocol::expect_greeting(pipe)?;
+        loop {
+            match protocol::receive(pipe)? {
+                Bulletin::Step(step) => report(&step),
+                Bulletin::Ended(outcome) => return Ok(outcome),
+            }
+        }
+    };
+    let heard = std::thread::scope(|scope| {
+        // Nothing else ends the wait for a program that dies without opening the pipe.
+        let wake = || process.wait(None).and_then(|_| ReportPipe::connect(number));
+        std::thread::Builder::new().spawn_scoped(scope, wake)?;
+        listen()
+    });
+    heard.unwrap_or_else(|error| {
+        let remedy = "install Hedgerow's three executables, all of one release, in one folder";
+        Err(Error::system(format_args!("hear from {SETUP}"), error).with_remedy(remedy))
+    })
+}

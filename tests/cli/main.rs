@@ -1,0 +1,17 @@
+//! The command line, run as a user would. What the sandbox itself stops is in `tests/conformance/`.
+
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod caches;
+mod home;
+mod hook;
+mod import;
+mod init;
+mod inspect;
+mod manual;
+mod report;
+mod run;
+mod scratch;
+mod settings;
+mod windows_plan;
