@@ -14,9 +14,13 @@ mod plan;
 #[cfg(target_os = "linux")]
 mod protocol;
 #[cfg(target_os = "linux")]
+mod status;
+#[cfg(target_os = "linux")]
 mod supervisor;
 #[cfg(target_os = "linux")]
 mod sys;
+#[cfg(target_os = "linux")]
+mod tree;
 
 use hedgerow_policy::launch::Outline;
 use hedgerow_policy::{Policy, Result};

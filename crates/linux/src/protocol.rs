@@ -8,6 +8,7 @@ use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use hedgerow_policy::launch::Ending;
@@ -24,6 +25,26 @@ use crate::plan::Plan;
 
 /// As many descriptors as the kernel passes in one message.
 pub(crate) const MOST_DESCRIPTORS: usize = 253;
+
+/// The socket to the caller, on which several threads report.
+#[derive(Clone)]
+pub(crate) struct Caller(Arc<(UnixStream, Mutex<()>)>);
+
+impl Caller {
+    pub(crate) fn new(socket: UnixStream) -> Self {
+        Self(Arc::new((socket, Mutex::default())))
+    }
+
+    pub(crate) fn tell(&self, event: &Event, descriptors: &[BorrowedFd]) {
+        let _alone = self.0.1.lock().unwrap_or_else(PoisonError::into_inner);
+        // If the caller has gone, the closed socket ends the run.
+        let _ = send(self.socket(), event, descriptors);
+    }
+
+    pub(crate) fn socket(&self) -> &UnixStream {
+        &self.0.0
+    }
+}
 
 /// The caller's first message is an `Option` of this: a forked helper has its own copy.
 #[derive(Serialize, Deserialize)]

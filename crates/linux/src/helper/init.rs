@@ -18,13 +18,14 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use super::confine::{self, Confinement};
 use super::ports::Ports;
 use super::watch::Watch;
-use super::{Caller, Inheritance, Ledger, Processes, failed, mounting, temp, withheld};
+use super::{Inheritance, failed, mounting, temp, withheld};
 use crate::plan::{Reach, Supervision};
-use crate::protocol::{self, Event, Failure, Job};
-use crate::supervisor::{self, Audience, Layer, Supervisor, Surroundings, Terms};
+use crate::protocol::{self, Caller, Event, Failure, Job};
+use crate::supervisor::{self, Audience, Ledger, SupervisedRun, Supervisor, Surroundings, Terms};
 use crate::sys::landlock::Ruleset;
 use crate::sys::seccomp::Listener;
 use crate::sys::spawn::{Command, Stage};
+use crate::tree::Processes;
 
 /// Taking the namespaces down any sooner would hold the caller's exit up, on a shared processor.
 const CALLERS_EXIT: Duration = Duration::from_millis(2);
@@ -81,20 +82,20 @@ pub(super) fn run(
         host_tables: outside.host_tables,
         redirects: ports.redirects.clone(),
     };
-    let layer = listener
-        .is_some()
-        .then(|| Arc::new(Layer::new(terms, Audience::Caller(caller.clone()), outside.ledger)));
+    let run = listener.is_some().then(|| {
+        Arc::new(SupervisedRun::new(terms, Audience::Caller(caller.clone()), outside.ledger))
+    });
     let supervisor = listener
-        .zip(layer.clone())
-        .map(|(listener, layer)| Supervisor::new(listener, layer, surroundings))
+        .zip(run.clone())
+        .map(|(listener, run)| Supervisor::new(listener, run, surroundings))
         .transpose()
         .map_err(failed("prepare the supervisor"))?;
     let watch = Watch::new(command, processes, job.timeout, supervisor)
         .map_err(failed("watch the command"))?;
     caller.tell(&Event::Started, &[]);
     inheritance.release();
-    let ending = watch.until_the_end(caller, &outside.keeper, ports, layer.as_deref(), enclosing);
-    layer.iter().for_each(|layer| layer.remove_leftovers());
+    let ending = watch.until_the_end(caller, &outside.keeper, ports, run.as_deref(), enclosing);
+    run.iter().for_each(|run| run.remove_leftovers());
     let ending = ending.map_err(failed("start the supervisor"))?;
     caller.tell(&Event::Ended(ending), &[]);
     if job.outlives_caller {

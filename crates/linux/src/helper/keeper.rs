@@ -11,11 +11,12 @@ use rustix::thread::{CapabilitySet, LinkNameSpaceType, move_into_link_name_space
 use super::init::{self, Outside};
 use super::mounting::{self, CommandTree};
 use super::sharing::Membership;
-use super::{Caller, Inheritance, Processes, failed, withheld};
+use super::{Inheritance, failed, withheld};
 use crate::plan::{Mount, Plan, Reach};
-use crate::protocol::{self, Event, Failure, Job};
+use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::sys::namespaces::{Namespaces, unshare};
 use crate::sys::{self, sockets};
+use crate::tree::Processes;
 
 /// Returns in both the keeper and init, when that process is done.
 pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result<(), Failure> {

@@ -11,12 +11,10 @@ mod mounting;
 mod ports;
 mod sharing;
 mod temp;
-mod tree;
 mod watch;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use hedgerow_policy::Error;
 use rustix::fs::{Mode, OFlags};
@@ -24,26 +22,8 @@ use rustix::io::{Errno, FdFlags};
 use rustix::process::{Resource, Rlimit};
 
 pub(crate) use self::mounting::is_masked;
-pub(crate) use self::sharing::Ledger;
-pub(crate) use self::tree::Processes;
-use crate::protocol::{self, Event, Failure, Job, Orders};
+use crate::protocol::{self, Caller, Event, Failure, Job, Orders};
 use crate::sys::{self, descriptors, signals};
-
-/// The socket to the caller, on which several threads report.
-#[derive(Clone)]
-pub(crate) struct Caller(Arc<(UnixStream, Mutex<()>)>);
-
-impl Caller {
-    pub(crate) fn tell(&self, event: &Event, descriptors: &[BorrowedFd]) {
-        let _alone = self.0.1.lock().unwrap_or_else(PoisonError::into_inner);
-        // If the caller has gone, the closed socket ends the run.
-        let _ = protocol::send(self.socket(), event, descriptors);
-    }
-
-    fn socket(&self) -> &UnixStream {
-        &self.0.0
-    }
-}
 
 /// What the command inherits from the caller, and the helper changes for itself.
 struct Inheritance {
@@ -77,7 +57,7 @@ pub(crate) fn main(blocked_signals: u64, orders: Option<Orders>) -> ! {
         }
         Orders::Probe => Ok(()),
     };
-    let caller = Caller(Arc::new((socket, Mutex::default())));
+    let caller = Caller::new(socket);
     let result =
         placed.map_err(failed("pass on the command's descriptors")).and_then(|()| match orders {
             Orders::Probe => keeper::probe(&caller),

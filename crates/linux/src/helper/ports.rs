@@ -11,9 +11,9 @@ use hedgerow_policy::{Error, Host};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
-use super::{Caller, failed};
+use super::failed;
 use crate::plan::{Plan, Reach};
-use crate::protocol::{Event, Failure};
+use crate::protocol::{Caller, Event, Failure};
 
 #[derive(Clone, Copy)]
 enum Purpose {

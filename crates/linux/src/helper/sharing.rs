@@ -5,12 +5,12 @@
 //! a run with a loopback of its own.
 
 use std::fs::File;
-use std::io::Write;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::supervisor::Ledger;
 use crate::sys::descriptors::{Lock, lock_holder, try_lock};
 
 /// Held alone while a run joins or leaves.
@@ -24,13 +24,6 @@ pub(super) struct Membership {
     ledger: Option<Ledger>,
     path: PathBuf,
     has_company: bool,
-}
-
-/// The shared file's content: a number for each socket that a member has bound. Nothing in it
-/// outlives its members, so the format needs no version.
-pub(crate) struct Ledger {
-    file: File,
-    read_up_to: u64,
 }
 
 impl Membership {
@@ -58,11 +51,7 @@ impl Membership {
                     if !has_company && file.metadata().ok()?.len() > 0 {
                         file.set_len(0).ok()?;
                     }
-                    return Some(Self {
-                        ledger: Some(Ledger { file, read_up_to: 0 }),
-                        path,
-                        has_company,
-                    });
+                    return Some(Self { ledger: Some(Ledger::new(file)), path, has_company });
                 }
                 Err(rustix::io::Errno::AGAIN | rustix::io::Errno::ACCESS) => {
                     std::thread::sleep(Duration::from_millis(1))
@@ -125,22 +114,5 @@ impl Drop for Membership {
             // One that stays is used again.
             let _ = std::fs::remove_file(&self.path);
         }
-    }
-}
-
-impl Ledger {
-    pub(crate) fn add(&mut self, entry: u64) {
-        // On a full disk, other runs do not get to use this socket.
-        let _ = self.file.write_all(&entry.to_ne_bytes());
-    }
-
-    /// The entries added since the last call.
-    pub(crate) fn news(&mut self) -> impl Iterator<Item = u64> {
-        std::iter::from_fn(|| {
-            let mut entry = [0; 8];
-            self.file.read_exact_at(&mut entry, self.read_up_to).ok()?;
-            self.read_up_to += 8;
-            Some(u64::from_ne_bytes(entry))
-        })
     }
 }

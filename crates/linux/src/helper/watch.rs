@@ -14,11 +14,11 @@ use rustix::net::RecvFlags;
 use rustix::process::{self, Pid, WaitOptions};
 
 use super::ports::Ports;
-use super::{Caller, Processes};
-use crate::protocol::{Control, Event};
-use crate::supervisor::{self, Layer, Supervisor};
+use crate::protocol::{Caller, Control, Event};
+use crate::supervisor::{self, SupervisedRun, Supervisor};
 use crate::sys::process::group_of;
 use crate::sys::signals;
+use crate::tree::Processes;
 
 /// How long a timed-out tree has between `SIGTERM` and `SIGKILL`.
 const GRACE: Duration = Duration::from_secs(1);
@@ -67,13 +67,11 @@ impl Watch {
         caller: &Caller,
         keeper: &UnixStream,
         mut ports: Ports,
-        layer: Option<&Layer>,
+        run: Option<&SupervisedRun>,
         enclosing: Option<OwnedFd>,
     ) -> std::io::Result<Ending> {
         let pass_on = |ports: &Ports| {
-            ports.hand_over(caller, |client| {
-                layer.is_none_or(|layer| layer.owns_proxy_client(client))
-            });
+            ports.hand_over(caller, |client| run.is_none_or(|run| run.owns_proxy_client(client)));
             for denial in enclosing.iter().flat_map(supervisor::handed_back_denials) {
                 caller.tell(&Event::Denied(denial), &[]);
             }

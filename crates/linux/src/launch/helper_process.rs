@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hedgerow_policy::{Access, Error, Policy, Result, real_path};
 use rustix::process::{Pid, WaitOptions};
 
+use super::takeover;
 use crate::protocol::{self, Event, Failure, Orders};
 use crate::sys::entry;
 
@@ -67,11 +68,11 @@ impl Helper {
         let Some(Ok((socket, theirs))) = is_wrapper().then(UnixStream::pair) else {
             return Err(orders);
         };
-        Ok(Self { process: entry::fork_helper(theirs.into(), orders)?, socket })
+        Ok(Self { process: takeover::fork_helper(theirs.into(), orders)?, socket })
     }
 
     fn execute(policy: &Policy) -> Result<Self> {
-        if !entry::is_in_executable() {
+        if !takeover::is_in_executable() {
             return Err(Error::refused(
                 "Hedgerow is part of a shared library here, so it cannot be its own helper",
                 "run the `hedgerow` program with --report instead",

@@ -3,6 +3,7 @@
 mod helper_process;
 mod probe;
 mod running;
+mod takeover;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ pub use self::helper_process::become_wrapper;
 pub(crate) use self::probe::probe_fully;
 use crate::plan::Plan;
 use crate::protocol::{Failure, Job, MOST_DESCRIPTORS, Orders};
-use crate::sys::{descriptors, entry};
+use crate::sys::descriptors;
 
 /// Starts a confined command.
 pub fn launch(mut request: Request) -> Result<Launched> {
@@ -39,7 +40,7 @@ pub fn launch(mut request: Request) -> Result<Launched> {
             current_dir: request.current_dir.clone().into(),
             timeout: policy.timeout,
             descriptors: numbers.clone(),
-            ignores_sigpipe: entry::began_ignoring_sigpipe(),
+            ignores_sigpipe: takeover::began_ignoring_sigpipe(),
             outlives_caller,
         };
         match Helper::start(policy, Orders::Run(Box::new(job)), &files)? {

@@ -93,6 +93,38 @@ impl Location {
     }
 }
 
+/// A name in a folder, which may be taken or not.
+pub(super) struct Entry {
+    pub(super) folder: OwnedFd,
+    /// With its trailing slash, if it had one.
+    pub(super) name: Vec<u8>,
+    pub(super) location: Location,
+    /// Whether the path had neither a link nor `..`.
+    pub(super) is_plain: bool,
+}
+
+/// Something that exists.
+pub(super) struct Object {
+    pub(super) file: OwnedFd,
+    pub(super) facts: Facts,
+    pub(super) location: Location,
+}
+
+impl Entry {
+    pub(super) fn bare_name(&self) -> &[u8] {
+        self.name.strip_suffix(b"/").unwrap_or(&self.name)
+    }
+
+    /// Whether it is `.` or `..`, which no call can make, remove or rename.
+    pub(super) fn is_dots(&self) -> bool {
+        matches!(self.bare_name(), b"." | b"..")
+    }
+
+    pub(super) fn facts(&self) -> Result<Facts> {
+        Facts::at(&self.folder, self.bare_name())
+    }
+}
+
 /// This process's view of `/proc`.
 pub(super) struct Handles {
     proc: OwnedFd,

@@ -14,9 +14,9 @@ use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, RecvFlags, SocketFlags, SocketType};
 use rustix::process::{self, Pid, Resource, Rlimit};
 
-use super::Reply;
-use super::layer::{Audience, Layer, Terms};
 use super::operation::Span;
+use super::reply::Reply;
+use super::run::{Audience, SupervisedRun, Terms};
 use super::thread::Thread;
 use crate::sys;
 
@@ -24,10 +24,10 @@ const LARGEST_TERMS: u64 = 16 << 20;
 /// Landlock stacks no more sandboxes than this.
 const DEEPEST: usize = 16;
 
-/// The layers that apply to a process, outermost first.
+/// The runs that apply to a process, outermost first.
 #[derive(Clone)]
 pub(super) struct Scope {
-    pub(super) layers: Arc<[Arc<Layer>]>,
+    pub(super) runs: Arc<[Arc<SupervisedRun>]>,
     /// Whether it is in a Landlock sandbox of its own, which acting for it would defeat.
     pub(super) is_restricted: bool,
 }
@@ -37,7 +37,7 @@ pub(super) struct Scopes {
     outermost: Scope,
     /// No tag is this high.
     ceiling: u64,
-    nested: HashMap<u64, Arc<[Arc<Layer>]>>,
+    nested: HashMap<u64, Arc<[Arc<SupervisedRun>]>>,
     /// `None` until some process is tagged.
     lowest: Option<u64>,
     /// Nested runs that have yet to apply their own Landlock ruleset.
@@ -45,9 +45,9 @@ pub(super) struct Scopes {
 }
 
 impl Scopes {
-    pub(super) fn new(layer: Arc<Layer>) -> Result<Self> {
+    pub(super) fn new(run: Arc<SupervisedRun>) -> Result<Self> {
         Ok(Self {
-            outermost: Scope { layers: Arc::new([layer]), is_restricted: false },
+            outermost: Scope { runs: Arc::new([run]), is_restricted: false },
             ceiling: sys::process::lock_limit(None)?.min(1 << 62) & !1,
             nested: HashMap::new(),
             lowest: None,
@@ -55,8 +55,8 @@ impl Scopes {
         })
     }
 
-    pub(super) fn outermost_layer(&self) -> Arc<Layer> {
-        Arc::clone(&self.outermost.layers[0])
+    pub(super) fn outermost_run(&self) -> Arc<SupervisedRun> {
+        Arc::clone(&self.outermost.runs[0])
     }
 
     fn tag_of(&self, thread: Pid) -> Result<u64> {
@@ -66,19 +66,20 @@ impl Scopes {
 
     pub(super) fn of(&self, thread: Pid) -> Result<Scope> {
         let tag = self.tag_of(thread)?;
-        let run = tag.next_multiple_of(2);
+        let run_tag = tag.next_multiple_of(2);
         // A process that has outlived its nested run gets nothing more.
-        let layers = if run == self.ceiling {
-            &self.outermost.layers
+        let runs = if run_tag == self.ceiling {
+            &self.outermost.runs
         } else {
-            self.nested.get(&run).ok_or(Errno::ACCESS)?
+            self.nested.get(&run_tag).ok_or(Errno::ACCESS)?
         };
-        Ok(Scope { layers: Arc::clone(layers), is_restricted: tag != run })
+        Ok(Scope { runs: Arc::clone(runs), is_restricted: tag != run_tag })
     }
 
     pub(super) fn restrict(&mut self, thread: Pid) -> Result<Reply> {
         let tag = self.tag_of(thread)?;
-        if self.preparing.extract_if(.., |run| *run == tag).next().is_none() && tag % 2 == 0 {
+        if self.preparing.extract_if(.., |run_tag| *run_tag == tag).next().is_none() && tag % 2 == 0
+        {
             self.lowest.get_or_insert(self.ceiling);
             set_tag(thread, tag.checked_sub(1).ok_or(Errno::NOLCK)?)?;
         }
@@ -90,7 +91,7 @@ impl Scopes {
             return Ok(Reply::Value(0));
         }
         let enclosing = self.of(thread.id)?;
-        if terms.length > LARGEST_TERMS || enclosing.layers.len() >= DEEPEST {
+        if terms.length > LARGEST_TERMS || enclosing.runs.len() >= DEEPEST {
             return Err(Errno::TOOBIG);
         }
         let terms = postcard::from_bytes(&thread.bytes(terms)?).map_err(|_| Errno::PROTO)?;
@@ -101,30 +102,30 @@ impl Scopes {
             None,
         )?;
         self.forget_ended_runs();
-        let run = self
+        let run_tag = self
             .lowest
             .unwrap_or(self.ceiling)
             .checked_sub(2)
-            .filter(|run| *run > 0)
+            .filter(|run_tag| *run_tag > 0)
             .ok_or(Errno::NOLCK)?;
-        set_tag(thread.id, run - u64::from(enclosing.is_restricted))?;
-        let layer = Arc::new(Layer::new(terms, Audience::Nested(ours), None));
-        self.nested.insert(run, enclosing.layers.iter().cloned().chain([layer]).collect());
-        self.preparing.push(run);
-        self.lowest = Some(run);
+        set_tag(thread.id, run_tag - u64::from(enclosing.is_restricted))?;
+        let run = Arc::new(SupervisedRun::new(terms, Audience::Nested(ours), None));
+        self.nested.insert(run_tag, enclosing.runs.iter().cloned().chain([run]).collect());
+        self.preparing.push(run_tag);
+        self.lowest = Some(run_tag);
         Ok(Reply::descriptor(theirs, true))
     }
 
     fn forget_ended_runs(&mut self) {
-        let has_ended = |layer: &Arc<Layer>| match &layer.audience {
+        let has_ended = |run: &Arc<SupervisedRun>| match &run.audience {
             Audience::Nested(socket) => {
                 let mut watched = [PollFd::new(socket, PollFlags::empty())];
                 rustix::event::poll(&mut watched, Some(&Timespec::default())) == Ok(1)
             }
             Audience::Caller(_) => false,
         };
-        self.nested.retain(|_, layers| !layers.last().is_some_and(has_ended));
-        self.preparing.retain(|run| self.nested.contains_key(run));
+        self.nested.retain(|_, runs| !runs.last().is_some_and(has_ended));
+        self.preparing.retain(|run_tag| self.nested.contains_key(run_tag));
     }
 }
 

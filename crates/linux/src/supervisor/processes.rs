@@ -6,8 +6,10 @@ use rustix::fs::{self, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
+use super::call::Call;
+use super::handles::Facts;
 use super::operation::{Signalling, Span};
-use super::{Call, Facts, Reply};
+use super::reply::Reply;
 use crate::sys::ipc::IpcKind;
 use crate::sys::process::group_of;
 use crate::sys::signals;
@@ -73,7 +75,7 @@ impl Call<'_> {
     }
 
     pub(super) fn get_ipc(&self, kind: IpcKind, key: i32, size: u64, flags: i32) -> Result<Reply> {
-        let own = &mut self.layers[0].owned().ipc;
+        let own = &mut self.runs[0].owned().ipc;
         if key == libc::IPC_PRIVATE || flags & libc::IPC_CREAT != 0 {
             match kind.get(key, size, flags | libc::IPC_EXCL) {
                 Ok(id) => {
@@ -91,7 +93,7 @@ impl Call<'_> {
     }
 
     pub(super) fn use_ipc(&self, kind: IpcKind, id: i32) -> Result<Reply> {
-        if self.layers[0].owned().ipc.contains(&(kind, id)) {
+        if self.runs[0].owned().ipc.contains(&(kind, id)) {
             Ok(Reply::Continue)
         } else {
             Err(Errno::INVAL)

@@ -1,18 +1,12 @@
 //! Answering a call.
 
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use libc::seccomp_notif;
-use rustix::fs::AtFlags;
-use rustix::io::{Errno, Result};
-use rustix::process::Pid;
+use rustix::io::Result;
 
-use super::rendezvous::Processors;
-use super::resolve::Entry;
-use super::worker;
-use crate::sys::seccomp::Listener;
+use super::handles::Entry;
 
 /// How long a signal handler may take before the call that it interrupted starts again.
 const TIME_TO_RESTART: Duration = Duration::from_secs(1);
@@ -36,39 +30,6 @@ impl Reply {
     pub(super) fn descriptor(file: OwnedFd, closes_on_exec: bool) -> Self {
         Self::Descriptor { file, closes_on_exec, made: None }
     }
-}
-
-/// Answers the call `id`. If that was performed but its caller no longer waits, returns the reply.
-pub(super) fn deliver(
-    listener: &Arc<Listener>,
-    id: u64,
-    caller: Pid,
-    reply: Result<Reply>,
-    processors: Option<&Processors>,
-) -> Option<Reply> {
-    let result = match reply {
-        Ok(Reply::Continue) => None,
-        Ok(Reply::Value(value)) => Some(Ok(value)),
-        // This process's copy closes before the answer. Until then it would hold the caller's
-        // locks, and keep the file from being executed.
-        Ok(Reply::Descriptor { file, closes_on_exec, made }) => {
-            let inject = || listener.inject(id, &file, closes_on_exec);
-            match (processors.map_or_else(inject, |them| them.beside(caller, inject)), made) {
-                (Err(Errno::NOENT | Errno::SRCH), made) => {
-                    return Some(Reply::Descriptor { file, closes_on_exec, made });
-                }
-                (Err(errno), Some(entry)) => {
-                    // The caller is told of the first failure.
-                    let _ = rustix::fs::unlinkat(entry.folder, entry.name, AtFlags::empty());
-                    Some(Err(errno))
-                }
-                (result, _) => Some(result),
-            }
-        }
-        Ok(Reply::Later(work)) => Some(Err(worker::start(listener, id, caller, work).err()?)),
-        Err(errno) => Some(Err(errno)),
-    };
-    listener.answer(id, result).err().and(result?.ok()).map(Reply::Value)
 }
 
 /// Replies that a signal kept from their callers. The kernel starts such a call again, and it

@@ -10,6 +10,7 @@ use rustix::io::{Errno, Result};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
 
 use super::operation::Span;
+use crate::status::Status;
 use crate::sys::process::read_memory;
 
 const PAGE: u64 = 4096;
@@ -135,21 +136,5 @@ impl Thread {
             .copied()
             .map_or_else(read, Ok)
             .map(|umask| *self.umask.get_or_init(|| umask))
-    }
-}
-
-/// A thread's `status` file.
-pub(crate) struct Status(String);
-
-impl Status {
-    pub(crate) fn of(thread: Pid) -> Result<Self> {
-        let bytes = std::fs::read(format!("/proc/{thread}/status"));
-        let bytes = bytes.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::SRCH))?;
-        Ok(Self(String::from_utf8_lossy(&bytes).into_owned()))
-    }
-
-    pub(crate) fn number(&self, field: &str, radix: u32) -> Result<u64> {
-        let value = self.0.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(":\t"));
-        value.and_then(|value| u64::from_str_radix(value, radix).ok()).ok_or(Errno::SRCH)
     }
 }

@@ -8,11 +8,13 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::Builder;
 use std::time::Duration;
 
+use rustix::fs::AtFlags;
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
-use super::thread::Status;
-use super::{Reply, Work, deliver};
+use super::rendezvous::Processors;
+use super::reply::{Reply, Work};
+use crate::status::Status;
 use crate::sys::seccomp::Listener;
 use crate::sys::signals;
 
@@ -21,8 +23,41 @@ const CHECK_EVERY: Duration = Duration::from_millis(10);
 /// Makes the kernel restart the call or fail it, as the signal's handler asks.
 const ERESTARTSYS: Errno = Errno::from_raw_os_error(512);
 
+/// Answers the call `id`. If that was performed but its caller no longer waits, returns the reply.
+pub(super) fn deliver(
+    listener: &Arc<Listener>,
+    id: u64,
+    caller: Pid,
+    reply: Result<Reply>,
+    processors: Option<&Processors>,
+) -> Option<Reply> {
+    let result = match reply {
+        Ok(Reply::Continue) => None,
+        Ok(Reply::Value(value)) => Some(Ok(value)),
+        // This process's copy closes before the answer. Until then it would hold the caller's
+        // locks, and keep the file from being executed.
+        Ok(Reply::Descriptor { file, closes_on_exec, made }) => {
+            let inject = || listener.inject(id, &file, closes_on_exec);
+            match (processors.map_or_else(inject, |them| them.beside(caller, inject)), made) {
+                (Err(Errno::NOENT | Errno::SRCH), made) => {
+                    return Some(Reply::Descriptor { file, closes_on_exec, made });
+                }
+                (Err(errno), Some(entry)) => {
+                    // The caller is told of the first failure.
+                    let _ = rustix::fs::unlinkat(entry.folder, entry.name, AtFlags::empty());
+                    Some(Err(errno))
+                }
+                (result, _) => Some(result),
+            }
+        }
+        Ok(Reply::Later(work)) => Some(Err(start(listener, id, caller, work).err()?)),
+        Err(errno) => Some(Err(errno)),
+    };
+    listener.answer(id, result).err().and(result?.ok()).map(Reply::Value)
+}
+
 /// Does `work` in the background, and answers the call `id` with its result.
-pub(super) fn start(listener: &Arc<Listener>, id: u64, caller: Pid, work: Work) -> Result<()> {
+fn start(listener: &Arc<Listener>, id: u64, caller: Pid, work: Work) -> Result<()> {
     let listener = Arc::clone(listener);
     let watch =
         move || drop(deliver(&listener, id, caller, oversee(&listener, id, caller, work), None));

@@ -5,10 +5,11 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
-use super::operation::{Message, Span};
 use super::route::Route;
 use super::sockets::{Protocol, Socket};
-use super::{Call, Reply};
+use crate::supervisor::call::Call;
+use crate::supervisor::operation::{Message, Span};
+use crate::supervisor::reply::Reply;
 use crate::sys::process::write_memory;
 use crate::sys::{signals, sockets};
 
@@ -53,7 +54,7 @@ struct Outgoing {
 impl Call<'_> {
     /// Of a batch only the first message is looked at. The kernel guards the others or, where
     /// this process sends, the caller learns that only one went.
-    pub(super) fn send(&self, number: i32, message: Message, flags: i32) -> Result<Reply> {
+    pub(crate) fn send(&self, number: i32, message: Message, flags: i32) -> Result<Reply> {
         let layout = match message {
             Message::Batch { count: 0, .. } => return Ok(Reply::Continue),
             Message::Header(start) | Message::Batch { first: start, .. } => self.layout(start)?,

@@ -5,7 +5,8 @@
 
 use libc::{BPF_JEQ, BPF_JGE, BPF_JSET, c_long};
 
-use super::table::{self, FIRST_UNKNOWN, Outcome, Row, Test};
+use super::rows::rows;
+use super::table::{FIRST_UNKNOWN, Outcome, Row, Test};
 use crate::plan::Plan;
 
 /// `AUDIT_ARCH_X86_64` or `AUDIT_ARCH_AARCH64`.
@@ -29,7 +30,7 @@ pub(crate) fn filter(plan: &Plan) -> Vec<libc::sock_filter> {
     if !plan.is_confined {
         return Vec::new();
     }
-    let code = program(table::rows(&plan.limits, plan.supervision));
+    let code = program(rows(&plan.limits, plan.supervision));
     code.into_iter()
         .map(|(code, jt, jf, k)| libc::sock_filter { code: code as u16, jt, jf, k })
         .collect()
@@ -132,6 +133,7 @@ mod tests {
 
     use super::*;
     use crate::plan::{Limits, Reach, Supervision, WatchedReads};
+    use crate::supervisor::filter::{Arguments, table};
 
     fn run(code: &Code, architecture: u32, number: u32, arguments: [u64; 6]) -> u32 {
         let halves =
@@ -156,7 +158,7 @@ mod tests {
     }
 
     fn look_up(rows: &[Row], number: u32, arguments: [u64; 6]) -> u32 {
-        let row = table::look_up(rows, number.into(), table::Arguments(arguments));
+        let row = table::look_up(rows, number.into(), Arguments(arguments));
         match row.map(|row| row.outcome) {
             _ if c_long::from(number) >= FIRST_UNKNOWN => UNKNOWN,
             None => libc::SECCOMP_RET_ALLOW,
@@ -214,8 +216,7 @@ mod tests {
                 landlock,
                 takes_descriptors: true,
             };
-            let (rows, code) =
-                (table::rows(&limits, supervision), program(table::rows(&limits, supervision)));
+            let (rows, code) = (rows(&limits, supervision), program(rows(&limits, supervision)));
             for number in (0..500).chain([0x4000_0053, u32::MAX]) {
                 for arguments in telling_arguments(&rows, number) {
                     let result = run(&code, ARCHITECTURE, number, arguments);

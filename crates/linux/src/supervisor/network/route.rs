@@ -9,14 +9,13 @@ use hedgerow_policy::{Access, Action, Denial, Host, Use};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
-use super::Call;
 use super::address::{self, Address};
-use super::handles::{Location, path_of};
-use super::layer::{Layer, Owner, Token};
-use super::resolve::Object;
 use super::socket_tables::Tables;
 use super::sockets::{Protocol, Socket};
 use crate::plan::Reach;
+use crate::supervisor::call::Call;
+use crate::supervisor::handles::{Location, Object, path_of};
+use crate::supervisor::run::{Owner, SupervisedRun, Token};
 use crate::sys::sockets;
 
 /// Connections that failed leave their entries behind.
@@ -72,18 +71,18 @@ impl Call<'_> {
         let Object { file, facts, location } =
             found.inspect_err(|_| self.explain_absent_socket(text))?;
         let address = address::of_path(path_of(&file).as_bytes());
-        let standing = |layer: &Layer| {
-            let limits = layer.limits();
+        let standing = |run: &SupervisedRun| {
+            let limits = run.limits();
             let is_allowed = |path: &Path| {
                 limits.network.sockets.iter().any(|allowed| path.starts_with(allowed))
-                    || is_unbounded(layer)
+                    || is_unbounded(run)
             };
             let allowed = if location.path().is_some_and(is_allowed) {
-                Owner::Neighbour
+                Owner::Permitted
             } else {
                 Owner::Stranger
             };
-            layer.owner(Token::of_file(&facts)).max(allowed)
+            run.owner(Token::of_file(&facts)).max(allowed)
         };
         let (owner, depth) = self.least(standing);
         if owner != Owner::Stranger {
@@ -128,10 +127,10 @@ impl Call<'_> {
         {
             refuse(0);
         }
-        let (owner, depth) = self.least(|layer| match layer.limits().reach {
+        let (owner, depth) = self.least(|run| match run.limits().reach {
             Reach::Private => Owner::Run,
-            Reach::Open if is_unbounded(layer) => Owner::Neighbour,
-            _ => owner_of_all(layer, &receivers),
+            Reach::Open if is_unbounded(run) => Owner::Permitted,
+            _ => owner_of_all(run, &receivers),
         });
         match owner {
             Owner::Stranger if receivers.is_empty() => Err(Errno::CONNREFUSED),
@@ -145,7 +144,7 @@ impl Call<'_> {
 
     /// Returns where this process must connect for the caller, unless the caller can by itself.
     fn reach_internet(&self, socket: &Socket, to: SocketAddr) -> Result<Option<SocketAddr>> {
-        let Some(closed) = self.layers.iter().position(|layer| layer.limits().reach != Reach::Open)
+        let Some(closed) = self.runs.iter().position(|run| run.limits().reach != Reach::Open)
         else {
             return Ok(None);
         };
@@ -163,19 +162,19 @@ impl Call<'_> {
             return Err(Errno::NETUNREACH);
         };
         let (to, is_tcp) = (SocketAddr::new(host, to.port()), socket.protocol == Protocol::Tcp);
-        let is_proxy = |layer: &Layer| {
-            is_tcp && host == Ipv4Addr::LOCALHOST && layer.terms.proxy == Some(to.port())
+        let is_proxy = |run: &SupervisedRun| {
+            is_tcp && host == Ipv4Addr::LOCALHOST && run.terms.proxy == Some(to.port())
         };
-        let is_host_port = |layer: &Layer| {
+        let is_host_port = |run: &SupervisedRun| {
             is_tcp
                 && Host::LOCALHOST.contains(&host)
-                && layer.limits().network.host_ports.contains(&to.port())
+                && run.limits().network.host_ports.contains(&to.port())
         };
         let receivers = std::cell::LazyCell::new(|| Tables::OWN.receivers(to, is_tcp));
-        let (owner, depth) = self.least(|layer| match layer.limits().reach {
+        let (owner, depth) = self.least(|run| match run.limits().reach {
             Reach::Loopback if socket.protocol == Protocol::Other => Owner::Stranger,
-            Reach::Loopback if !is_proxy(layer) && !is_host_port(layer) => {
-                owner_of_all(layer, &receivers)
+            Reach::Loopback if !is_proxy(run) && !is_host_port(run) => {
+                owner_of_all(run, &receivers)
             }
             _ => Owner::Run,
         });
@@ -193,7 +192,7 @@ impl Call<'_> {
         if !is_tcp {
             self.claim_socket(socket);
         }
-        let outermost = &self.layers[0];
+        let outermost = &self.runs[0];
         let stand_in = self
             .surroundings
             .redirects
@@ -217,14 +216,9 @@ impl Call<'_> {
         Ok(self.keeps_to_loopback().then_some(to))
     }
 
-    /// The weakest standing among the layers, and the outermost layer that gives it.
-    fn least(&self, standing: impl Fn(&Layer) -> Owner) -> (Owner, usize) {
-        self.layers
-            .iter()
-            .map(|layer| standing(layer))
-            .zip(0..)
-            .min()
-            .unwrap_or((Owner::Stranger, 0))
+    /// The weakest standing among the runs, and the outermost run that gives it.
+    fn least(&self, standing: impl Fn(&SupervisedRun) -> Owner) -> (Owner, usize) {
+        self.runs.iter().map(|run| standing(run)).zip(0..).min().unwrap_or((Owner::Stranger, 0))
     }
 
     fn is_on_host(&self, receivers: impl FnOnce(Tables) -> Vec<u64>) -> bool {
@@ -235,15 +229,23 @@ impl Call<'_> {
     }
 }
 
-fn is_unbounded(layer: &Layer) -> bool {
-    layer.limits().rules.access("/".as_ref()) == Access::Write
+impl SupervisedRun {
+    /// Whether the connection that the proxy has from `client` was made by this run.
+    pub(crate) fn owns_proxy_client(&self, client: SocketAddr) -> bool {
+        let inode = self.terms.proxy.and_then(|proxy| Tables::OWN.connection(client, proxy));
+        inode.is_some_and(|inode| self.owned().proxy_clients.remove(&inode))
+    }
+}
+
+fn is_unbounded(run: &SupervisedRun) -> bool {
+    run.limits().rules.access("/".as_ref()) == Access::Write
 }
 
 /// Any of several receivers may get the connection, so all must be the run's.
-fn owner_of_all(layer: &Layer, receivers: &[u64]) -> Owner {
+fn owner_of_all(run: &SupervisedRun, receivers: &[u64]) -> Owner {
     receivers
         .iter()
-        .map(|inode| layer.owner(Token::of_socket(*inode)))
+        .map(|inode| run.owner(Token::of_socket(*inode)))
         .min()
         .unwrap_or(Owner::Stranger)
 }

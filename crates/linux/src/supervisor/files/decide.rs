@@ -9,10 +9,9 @@ use rustix::fs::{self, AtFlags, CWD};
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 
-use super::Call;
-use super::handles::{Facts, Location};
-use super::layer::{Layer, SHARED_MEMORY};
-use super::resolve::Entry;
+use crate::supervisor::call::Call;
+use crate::supervisor::handles::{Entry, Facts, Location};
+use crate::supervisor::run::{SHARED_MEMORY, SupervisedRun};
 
 /// Who carries out a permitted call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +22,7 @@ pub(super) enum Actor {
 }
 
 impl Call<'_> {
-    /// Refuses what some layer forbids, and reports it unless `would_work` says that it would
+    /// Refuses what some run forbids, and reports it unless `would_work` says that it would
     /// have failed anyway. `opened` is the file, if the call only opens it.
     pub(super) fn permit(
         &self,
@@ -32,12 +31,13 @@ impl Call<'_> {
         opened: Option<&Facts>,
         would_work: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let forbids =
-            |layer: &Layer| !allows(layer, usage, location) && !lets_open(layer, location, opened);
-        let Some(depth) = self.layers.iter().position(|layer| forbids(layer)) else {
+        let forbids = |run: &SupervisedRun| {
+            !allows(run, usage, location) && !lets_open(run, location, opened)
+        };
+        let Some(depth) = self.runs.iter().position(|run| forbids(run)) else {
             return Ok(());
         };
-        let limits = self.layers[depth].limits();
+        let limits = self.runs[depth].limits();
         // A mask answers for itself, not for what it covers.
         if limits.shares_host || !self.hides(location) {
             would_work()?;
@@ -51,40 +51,39 @@ impl Call<'_> {
         Err(Errno::ACCESS)
     }
 
-    /// Tells the layer at `depth`, and those inside it.
-    pub(super) fn report(&self, depth: usize, denial: &Denial) {
-        self.layers[depth..].iter().for_each(|layer| layer.report(denial));
+    /// Tells the run at `depth`, and those inside it.
+    pub(crate) fn report(&self, depth: usize, denial: &Denial) {
+        self.runs[depth..].iter().for_each(|run| run.report(denial));
     }
 
     pub(super) fn hides(&self, location: &Location) -> bool {
-        let hides = |path| {
-            self.layers.iter().any(|layer| layer.limits().rules.access(path) == Access::Hidden)
-        };
+        let hides =
+            |path| self.runs.iter().any(|run| run.limits().rules.access(path) == Access::Hidden);
         location.path().is_some_and(hides)
     }
 
     /// Who opens the permitted file at `location`.
     pub(super) fn opener(&self, location: &Location, facts: &Facts) -> Actor {
-        self.actor(|layer| match location {
+        self.actor(|run| match location {
             Location::Nowhere => true,
             _ => {
-                lets_open(layer, location, Some(facts))
-                    || location.path().and_then(|path| layer.grant_over(path)).is_some()
+                lets_open(run, location, Some(facts))
+                    || location.path().and_then(|path| run.grant_over(path)).is_some()
             }
         })
     }
 
     /// Who changes the permitted `entries`, all at once.
     pub(super) fn changer(&self, entries: &[&Entry]) -> Actor {
-        self.actor(|layer| {
+        self.actor(|run| {
             let mut grants =
-                entries.iter().map(|entry| layer.grant_over(entry.location.path()?.parent()?));
+                entries.iter().map(|entry| run.grant_over(entry.location.path()?.parent()?));
             grants.next().flatten().is_some_and(|first| grants.all(|grant| grant == Some(first)))
         })
     }
 
-    fn actor(&self, is_granted: impl Fn(&Layer) -> bool) -> Actor {
-        if self.is_restricted || self.layers.iter().all(|layer| is_granted(layer)) {
+    fn actor(&self, is_granted: impl Fn(&SupervisedRun) -> bool) -> Actor {
+        if self.is_restricted || self.runs.iter().all(|run| is_granted(run)) {
             Actor::Kernel
         } else {
             Actor::Supervisor
@@ -106,25 +105,25 @@ impl Call<'_> {
     }
 
     /// Notes what was just made at `entry`, if that is in the host's `/dev/shm`.
-    pub(super) fn claim_if_shared(&self, entry: &Entry) {
+    pub(crate) fn claim_if_shared(&self, entry: &Entry) {
         if entry.location.path().and_then(Path::parent) == Some(SHARED_MEMORY.as_ref())
             && let Ok(facts) = entry.facts()
         {
-            let sharing = self.layers.iter().filter(|layer| layer.limits().shares_host);
-            for layer in sharing.filter(|layer| {
-                layer.limits().rules.access(SHARED_MEMORY.as_ref()) != Access::Write
-            }) {
-                layer.owned().shared_memory.insert(facts.identity);
+            let sharing = self.runs.iter().filter(|run| run.limits().shares_host);
+            for run in sharing
+                .filter(|run| run.limits().rules.access(SHARED_MEMORY.as_ref()) != Access::Write)
+            {
+                run.owned().shared_memory.insert(facts.identity);
             }
         }
     }
 }
 
-fn allows(layer: &Layer, usage: Use, location: &Location) -> bool {
-    let limits = layer.limits();
+fn allows(run: &SupervisedRun, usage: Use, location: &Location) -> bool {
+    let limits = run.limits();
     match location {
         Location::Inside(path) => {
-            limits.rules.allows(usage, path) || (limits.shares_host && is_own_shared(layer, path))
+            limits.rules.allows(usage, path) || (limits.shares_host && is_own_shared(run, path))
         }
         Location::Foreign(_) => usage == Use::Read,
         Location::Nowhere => true,
@@ -132,38 +131,37 @@ fn allows(layer: &Layer, usage: Use, location: &Location) -> bool {
 }
 
 /// Whether `path` is the run's own, or still free, among what it shares with the host.
-fn is_own_shared(layer: &Layer, path: &Path) -> bool {
-    let limits = layer.limits();
+fn is_own_shared(run: &SupervisedRun, path: &Path) -> bool {
+    let limits = run.limits();
     let is_unruled = || limits.rules.closest(path).is_none() && !limits.rules.guards_below(path);
     let Some(top) = path.ancestors().find(|top| top.parent() == Some(SHARED_MEMORY.as_ref()))
     else {
-        return path.starts_with("/dev/pts") && own_terminal(layer, path).is_some();
+        return path.starts_with("/dev/pts") && own_terminal(run, path).is_some();
     };
     match Facts::at(CWD, top) {
-        Ok(facts) => is_unruled() && layer.owned().shared_memory.contains(&facts.identity),
+        Ok(facts) => is_unruled() && run.owned().shared_memory.contains(&facts.identity),
         Err(errno) => is_unruled() && errno == Errno::NOENT,
     }
 }
 
 /// The handle on the terminal at `path`, if the run made it.
-pub(super) fn own_terminal(layer: &Layer, path: &Path) -> Option<OwnedFd> {
+pub(super) fn own_terminal(run: &SupervisedRun, path: &Path) -> Option<OwnedFd> {
     let named = Facts::at(CWD, path).ok()?.identity;
     let is_named = |handle: &&OwnedFd| {
         Facts::of(handle).is_ok_and(|held| held.links > 0 && held.identity == named)
     };
-    layer.owned().terminals.iter().find(is_named)?.try_clone().ok()
+    run.owned().terminals.iter().find(is_named)?.try_clone().ok()
 }
 
 /// Whether the file is a permitted device or an inherited output, which may be opened anywhere.
-fn lets_open(layer: &Layer, location: &Location, opened: Option<&Facts>) -> bool {
+fn lets_open(run: &SupervisedRun, location: &Location, opened: Option<&Facts>) -> bool {
     opened.is_some_and(|facts| {
         let is_listed =
-            |path: &Path| layer.limits().devices.iter().any(|device| path.starts_with(device));
+            |path: &Path| run.limits().devices.iter().any(|device| path.starts_with(device));
         // An inherited `/dev/null` has the host's path.
         let is_device =
             matches!(location, Location::Inside(path) | Location::Foreign(path) if is_listed(path));
-        (is_device && facts.kind.is_char_device())
-            || layer.terms.inherited.contains(&facts.identity)
+        (is_device && facts.kind.is_char_device()) || run.terms.inherited.contains(&facts.identity)
     })
 }
 

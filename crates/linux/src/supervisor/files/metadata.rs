@@ -11,17 +11,17 @@ use rustix::fs::{
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 
-use super::handles::{Facts, path_of};
-use super::operation::{Change, Precision, Span, Subject};
-use super::resolve::Object;
-use super::{Call, Reply};
 use crate::plan::abi;
+use crate::supervisor::call::Call;
+use crate::supervisor::handles::{Facts, Object, path_of};
+use crate::supervisor::operation::{Change, Precision, Span, Subject};
+use crate::supervisor::reply::Reply;
 
 const LARGEST_ATTRIBUTE: u64 = 1 << 16;
 const NOW: Timespec = Timespec { tv_sec: 0, tv_nsec: fs::UTIME_NOW };
 
 impl Call<'_> {
-    pub(super) fn change(&self, subject: Subject, change: Change) -> Result<Reply> {
+    pub(crate) fn change(&self, subject: Subject, change: Change) -> Result<Reply> {
         if let (Subject::Descriptor(number @ 0..), Change::Times(..)) = (subject, change)
             && let Some(file) = self.opened_for_writing(number)
         {
@@ -80,7 +80,7 @@ impl Call<'_> {
         let (access, facts) =
             (fs::fcntl_getfl(&file).ok()? & OFlags::ACCMODE, Facts::of(&file).ok()?);
         let is_inherited =
-            self.layers.iter().any(|layer| layer.terms.inherited.contains(&facts.identity));
+            self.runs.iter().any(|run| run.terms.inherited.contains(&facts.identity));
         let is_writable = [OFlags::WRONLY, OFlags::RDWR].contains(&access);
         (is_writable && facts.kind.is_file() && !is_inherited).then_some(file)
     }

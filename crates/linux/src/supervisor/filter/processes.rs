@@ -1,51 +1,14 @@
-//! The calls that reach other sockets, processes and runs.
+//! The calls that reach other processes, and System V objects.
 
 use rustix::io::Errno;
 
-use super::Test::{HasAny, IsSet, NoneOf, OneOf};
-use super::{Decoder, Outcome, Row, Table, Test};
-use crate::plan::{Limits, Reach, abi};
-use crate::supervisor::operation::{Message, Operation as Op, Signalling};
+use super::table::Test::{HasAny, IsSet, NoneOf, OneOf};
+use super::table::{Decoder, Outcome, Row, Table, Test};
+use crate::plan::{Limits, abi};
+use crate::supervisor::operation::{Operation as Op, Signalling};
 use crate::sys::ipc::IpcKind::{Memory, Messages, Semaphores};
-use crate::sys::process::SUPERVISOR_OPTION;
 
 impl Table {
-    pub(super) fn sockets(&mut self, limits: &Limits) {
-        // An open network can still enclose a run that keeps to the loopback.
-        if limits.reach != Reach::Private {
-            let internet = &[OneOf(0, &[libc::AF_INET, libc::AF_INET6])];
-            self.watch_if(libc::SYS_socket, internet, |a| Op::NewSocket {
-                family: a.int(0),
-                kind: a.int(1),
-                protocol: a.int(2),
-            });
-        }
-        self.watch(libc::SYS_bind, |a| Op::Bind(a.int(0), a.address(1)));
-        self.watch(libc::SYS_listen, |a| Op::Listen(a.int(0)));
-        self.watch(libc::SYS_connect, |a| Op::Connect(a.int(0), a.address(1)));
-        self.watch_if(libc::SYS_sendto, &[IsSet(4)], |a| {
-            Op::Send(a.int(0), Message::Plain { data: a.span(1), address: a.address(4) }, a.int(3))
-        });
-        self.watch(libc::SYS_sendmsg, |a| Op::Send(a.int(0), Message::Header(a.0[1]), a.int(2)));
-        self.watch(libc::SYS_sendmmsg, |a| {
-            Op::Send(a.int(0), Message::Batch { first: a.0[1], count: a.unsigned(2) }, a.int(3))
-        });
-    }
-
-    pub(super) fn nesting(&mut self) {
-        self.watch(libc::SYS_landlock_restrict_self, |a| Op::Restrict { ruleset: a.int(0) });
-        self.watch_if(libc::SYS_prctl, &[OneOf(0, &[SUPERVISOR_OPTION])], |a| {
-            Op::HandOver(a.span(1))
-        });
-        // Once the supervisor had died, a listener of the command's would answer in its place.
-        const LISTENS: i32 = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as i32;
-        self.refuse(Errno::BUSY, &[libc::SYS_seccomp], &[HasAny(1, LISTENS)]);
-        // This limit tells which nested run a process belongs to.
-        const TAG: &[i32] = &[libc::RLIMIT_LOCKS as i32];
-        self.refuse(Errno::PERM, &[libc::SYS_setrlimit], &[OneOf(0, TAG)]);
-        self.refuse(Errno::PERM, &[libc::SYS_prlimit64], &[OneOf(1, TAG), IsSet(2)]);
-    }
-
     pub(super) fn processes(&mut self, limits: &Limits) {
         const ANOTHER: Test = NoneOf(0, &[0]);
         let first: Decoder = |a| Op::Affect(a.int(0));

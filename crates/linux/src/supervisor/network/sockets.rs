@@ -1,17 +1,16 @@
-//! Making and connecting sockets.
+//! Making sockets, and finding the caller's.
 
 use std::os::fd::OwnedFd;
 
 use rustix::fs::{self, OFlags};
 use rustix::io::{Errno, Result};
 
-use super::address::Address;
-use super::handles::{Facts, path_of};
-use super::layer::Token;
-use super::operation::Span;
-use super::route::Route;
-use super::{Call, Reply};
 use crate::plan::{Reach, abi};
+use crate::supervisor::call::Call;
+use crate::supervisor::handles::{Facts, path_of};
+use crate::supervisor::operation::Span;
+use crate::supervisor::reply::Reply;
+use crate::supervisor::run::Token;
 use crate::sys::sockets;
 
 /// The size of `struct sockaddr_storage`.
@@ -75,7 +74,7 @@ impl Call<'_> {
     }
 
     pub(super) fn keeps_to_loopback(&self) -> bool {
-        self.layers.iter().any(|layer| layer.limits().reach == Reach::Loopback)
+        self.runs.iter().any(|run| run.limits().reach == Reach::Loopback)
     }
 
     /// Whether Landlock stops every connection and datagram that a caller could swap in.
@@ -84,27 +83,17 @@ impl Call<'_> {
         self.limits().landlock >= needed
     }
 
-    /// Whether a permitted connection or message is left to the kernel.
-    pub(super) fn leaves_to_kernel(&self, route: &Route) -> Result<bool> {
-        let is_safe = self.kernel_guards_sockets();
-        match () {
-            () if !self.limits().takes_descriptors => Ok(true),
-            () if self.is_restricted && !is_safe && !route.address.is_empty() => Err(Errno::ACCESS),
-            () => Ok(is_safe && (self.is_restricted || !route.needs_help)),
-        }
-    }
-
     /// Claims `socket` where ports and abstract names are shared with strangers.
     pub(super) fn claim_socket(&self, socket: &Socket) {
         let is_shared = |reach| {
             reach == Reach::Loopback || (reach == Reach::Open && socket.protocol == Protocol::Unix)
         };
-        for layer in self.layers.iter().filter(|layer| is_shared(layer.limits().reach)) {
-            layer.claim(Token::of_socket(socket.inode));
+        for run in self.runs.iter().filter(|run| is_shared(run.limits().reach)) {
+            run.claim(Token::of_socket(socket.inode));
         }
     }
 
-    pub(super) fn new_socket(&self, family: i32, kind: i32, protocol: i32) -> Result<Reply> {
+    pub(crate) fn new_socket(&self, family: i32, kind: i32, protocol: i32) -> Result<Reply> {
         if !self.keeps_to_loopback() {
             return Ok(Reply::Continue);
         }
@@ -112,33 +101,8 @@ impl Call<'_> {
         Ok(Reply::descriptor(file, kind & libc::SOCK_CLOEXEC != 0))
     }
 
-    pub(super) fn listen(&self, number: i32) -> Result<Reply> {
+    pub(crate) fn listen(&self, number: i32) -> Result<Reply> {
         self.claim_socket(&self.socket(number)?);
         Ok(Reply::Continue)
-    }
-
-    pub(super) fn connect(&self, number: i32, address: Span) -> Result<Reply> {
-        let (socket, address) = (self.socket(number)?, self.address(address)?);
-        let disconnects = Address::parse(&address) == Address::Unspecified;
-        let route =
-            if disconnects { Route::as_written(address) } else { self.route(&socket, address)? };
-        // Disconnecting also frees a datagram socket from its interface.
-        let must_rebind =
-            disconnects && socket.protocol == Protocol::Udp && self.keeps_to_loopback();
-        if self.leaves_to_kernel(&route)? && !(must_rebind && self.limits().takes_descriptors) {
-            return Ok(Reply::Continue);
-        }
-        self.confirm()?;
-        let may_block = socket.protocol != Protocol::Udp && socket.blocks()?;
-        let connect = move || {
-            let route = route;
-            sockets::connect(&socket.file, &route.address)?;
-            if must_rebind {
-                // This fails if the socket is still tied to it.
-                let _ = sockets::keep_to_loopback(&socket.file);
-            }
-            Ok(Reply::Value(0))
-        };
-        if may_block { Ok(Reply::Later(Box::new(connect))) } else { connect() }
     }
 }

@@ -6,15 +6,16 @@ use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 
 use super::decide::Actor;
-use super::operation::{Named, NewEntry};
-use super::resolve::Entry;
-use super::{Call, Reply};
 use crate::plan::abi;
+use crate::supervisor::call::Call;
+use crate::supervisor::handles::{Entry, Facts};
+use crate::supervisor::operation::{Named, NewEntry};
+use crate::supervisor::reply::Reply;
 
 const DONE: Reply = Reply::Value(0);
 
 impl Call<'_> {
-    pub(super) fn make(&self, at: Named, new: NewEntry) -> Result<Reply> {
+    pub(crate) fn make(&self, at: Named, new: NewEntry) -> Result<Reply> {
         let usage = if matches!(new, NewEntry::Folder { .. }) {
             Use::MakeOrRemoveFolder
         } else {
@@ -42,7 +43,7 @@ impl Call<'_> {
         Ok(DONE)
     }
 
-    pub(super) fn remove(&self, at: Named, flags: i32) -> Result<Reply> {
+    pub(crate) fn remove(&self, at: Named, flags: i32) -> Result<Reply> {
         let usage = match flags {
             0 => Use::Replace,
             libc::AT_REMOVEDIR => Use::MakeOrRemoveFolder,
@@ -63,7 +64,7 @@ impl Call<'_> {
             .map(|()| DONE)
     }
 
-    pub(super) fn rename(&self, from: Named, to: Named, flags: u32) -> Result<Reply> {
+    pub(crate) fn rename(&self, from: Named, to: Named, flags: u32) -> Result<Reply> {
         let flags = RenameFlags::from_bits_retain(flags);
         let from = self.entry(&self.lookup(from, Use::Replace)?)?;
         let to = self.entry(&self.lookup(to, Use::Replace)?)?;
@@ -83,7 +84,7 @@ impl Call<'_> {
             .map(|()| DONE)
     }
 
-    pub(super) fn hard_link(&self, from: Named, to: Named, flags: i32) -> Result<Reply> {
+    pub(crate) fn hard_link(&self, from: Named, to: Named, flags: i32) -> Result<Reply> {
         if flags & !(libc::AT_SYMLINK_FOLLOW | libc::AT_EMPTY_PATH) != 0 {
             return Err(Errno::INVAL);
         }
@@ -92,7 +93,7 @@ impl Call<'_> {
         let entry = self.free_entry(to, Use::Replace)?;
         let would_work = || match source.facts {
             _ if entry.facts().is_ok() => Err(Errno::EXIST),
-            facts if facts.identity.device != super::Facts::of(&entry.folder)?.identity.device => {
+            facts if facts.identity.device != Facts::of(&entry.folder)?.identity.device => {
                 Err(Errno::XDEV)
             }
             facts if facts.kind.is_dir() => Err(Errno::PERM),
@@ -122,7 +123,7 @@ impl Call<'_> {
         self.permit_making(usage, &entry).map(|()| entry)
     }
 
-    pub(super) fn permit_making(&self, usage: Use, entry: &Entry) -> Result<()> {
+    pub(crate) fn permit_making(&self, usage: Use, entry: &Entry) -> Result<()> {
         // `mkdir -p` tries every ancestor, a hidden one too.
         let is_free = || if entry.facts().is_ok() { Err(Errno::EXIST) } else { Ok(()) };
         if self.hides(&entry.location) {

@@ -3,8 +3,8 @@
 use libc::c_long;
 use rustix::io::Errno;
 
-use super::Test::{HasAny, NoneOf, OneOf};
-use super::{Table, Test};
+use super::table::Test::{HasAny, NoneOf, OneOf};
+use super::table::{Table, Test};
 use crate::plan::{Limits, Reach, Supervision};
 
 const SETXATTRAT: c_long = 463;

@@ -1,16 +1,10 @@
-//! The one table of system calls, from which come both the filter and the decoder.
-
-mod arguments;
-mod files;
-mod neighbours;
-mod refusals;
+//! Rows that say what becomes of a system call.
 
 use libc::c_long;
 use rustix::io::Errno;
 
-pub(super) use self::arguments::Arguments;
-use super::operation::Operation;
-use crate::plan::{Limits, Supervision};
+use super::arguments::Arguments;
+use crate::supervisor::operation::Operation;
 
 /// Calls from this number on are newer than this table, and are refused as unknown.
 pub(super) const FIRST_UNKNOWN: c_long = 470;
@@ -36,34 +30,14 @@ pub(super) enum Outcome {
 }
 
 /// Of a call's rows, the first whose tests all pass applies. With none, the call is allowed.
-pub(super) struct Row {
+pub(crate) struct Row {
     pub(super) number: c_long,
     pub(super) tests: &'static [Test],
     pub(super) outcome: Outcome,
 }
 
 #[derive(Default)]
-struct Table(Vec<Row>);
-
-pub(super) fn rows(limits: &Limits, supervision: Supervision) -> Vec<Row> {
-    let mut table = Table::default();
-    table.side_doors(limits);
-    table.socket_kinds(limits, supervision);
-    if supervision == Supervision::Own {
-        table.opening(limits);
-        table.entries();
-        table.metadata();
-        #[cfg(target_arch = "x86_64")]
-        table.older_calls();
-        table.sockets(limits);
-        table.nesting();
-        table.processes(limits);
-        if limits.shares_host {
-            table.ipc();
-        }
-    }
-    table.0
-}
+pub(super) struct Table(pub(super) Vec<Row>);
 
 /// The row that applies to a call, if any does.
 pub(super) fn look_up(rows: &[Row], number: c_long, arguments: Arguments) -> Option<&Row> {
@@ -77,7 +51,7 @@ pub(super) fn look_up(rows: &[Row], number: c_long, arguments: Arguments) -> Opt
     rows.iter().find(|row| row.number == number && row.tests.iter().all(passes))
 }
 
-pub(super) fn decode(rows: &[Row], number: c_long, arguments: Arguments) -> Option<Operation> {
+pub(crate) fn decode(rows: &[Row], number: c_long, arguments: Arguments) -> Option<Operation> {
     match look_up(rows, number, arguments)?.outcome {
         Outcome::Supervise(decode) => Some(decode(arguments)),
         _ => None,
@@ -85,7 +59,7 @@ pub(super) fn decode(rows: &[Row], number: c_long, arguments: Arguments) -> Opti
 }
 
 impl Table {
-    fn refuse(&mut self, errno: Errno, numbers: &[c_long], tests: &'static [Test]) {
+    pub(super) fn refuse(&mut self, errno: Errno, numbers: &[c_long], tests: &'static [Test]) {
         self.0.extend(numbers.iter().map(|&number| Row {
             number,
             tests,
@@ -93,11 +67,11 @@ impl Table {
         }));
     }
 
-    fn watch_if(&mut self, number: c_long, tests: &'static [Test], decode: Decoder) {
+    pub(super) fn watch_if(&mut self, number: c_long, tests: &'static [Test], decode: Decoder) {
         self.0.push(Row { number, tests, outcome: Outcome::Supervise(decode) });
     }
 
-    fn watch(&mut self, number: c_long, decode: Decoder) {
+    pub(super) fn watch(&mut self, number: c_long, decode: Decoder) {
         self.watch_if(number, &[], decode);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, WaitOptions};
 
-use crate::supervisor::Status;
+use crate::status::Status;
 use crate::sys::signals;
 
 /// Which processes are the run's, as its init or keeper sees them.
@@ -38,7 +38,7 @@ impl Processes {
     }
 
     /// Sends `signal` to them all, and says whether any took it.
-    pub(super) fn signal(self, signal: i32) -> bool {
+    pub(crate) fn signal(self, signal: i32) -> bool {
         match self {
             Self::Namespace => signals::kill(-1, signal).is_ok(),
             Self::Descendants => {
@@ -65,7 +65,7 @@ impl Processes {
 
     /// Stops them all, and says whether that happened within about a second. Parents go first,
     /// since a shell that saw its job stop would give up on it. Notes each in `stopped`.
-    pub(super) fn pause(self, stopped: &mut Vec<Pid>) -> bool {
+    pub(crate) fn pause(self, stopped: &mut Vec<Pid>) -> bool {
         (0..500).any(|_| {
             let moving: HashSet<Pid> = self.list().filter(|process| !is_still(*process)).collect();
             for &process in &moving {
@@ -81,7 +81,7 @@ impl Processes {
     }
 
     /// Undoes [`Self::pause`], children first. What was stopped before it stays so.
-    pub(super) fn resume(self, stopped: Vec<Pid>) {
+    pub(crate) fn resume(self, stopped: Vec<Pid>) {
         for process in stopped.into_iter().rev().filter(|process| self.contains(*process)) {
             // It may have been killed meanwhile.
             let _ = signals::kill(process.as_raw_pid(), libc::SIGCONT);
@@ -89,7 +89,7 @@ impl Processes {
     }
 
     /// Kills and reaps them all, but for any that has become another user.
-    pub(super) fn end(self) {
+    pub(crate) fn end(self) {
         let mut misses = 0;
         while misses < 100 {
             match process::wait(WaitOptions::NOHANG) {

@@ -8,12 +8,13 @@ use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
 use super::decide::{Actor, own_terminal};
-use super::handles::{Facts, HANDLE, is_in_proc, path_of};
-use super::layer::SHARED_MEMORY;
-use super::operation::{Named, Span};
-use super::resolve::{Entry, Found, Lookup, Object};
-use super::{Call, Reply};
+use super::resolve::{Found, Lookup};
 use crate::plan::{WatchedReads, abi};
+use crate::supervisor::call::Call;
+use crate::supervisor::handles::{Entry, Facts, HANDLE, Object, is_in_proc, path_of};
+use crate::supervisor::operation::{Named, Span};
+use crate::supervisor::reply::Reply;
+use crate::supervisor::run::SHARED_MEMORY;
 use crate::sys::descriptors::terminal_number;
 
 const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::TRUNC);
@@ -22,7 +23,7 @@ const PROCESS_SETTINGS: [&str; 7] =
     ["mem", "comm", "oom_score_adj", "oom_adj", "coredump_filter", "clear_refs", "timerslack_ns"];
 
 impl Call<'_> {
-    pub(super) fn open(&self, at: Named, flags: u32, mode: u32) -> Result<Reply> {
+    pub(crate) fn open(&self, at: Named, flags: u32, mode: u32) -> Result<Reply> {
         let flags = OFlags::from_bits_retain(flags);
         if self.is_unwatched(flags) {
             return Ok(Reply::Continue);
@@ -30,7 +31,7 @@ impl Call<'_> {
         self.open_path(&self.lookup(at, usage(flags))?, flags, Mode::from(mode))
     }
 
-    pub(super) fn open_as_described(&self, at: Named, how: Span) -> Result<Reply> {
+    pub(crate) fn open_as_described(&self, at: Named, how: Span) -> Result<Reply> {
         let [flags, mode, resolve] = self.thread.words(how.start)?;
         let open_flags = OFlags::from_bits_retain(flags as u32);
         let is_malformed = flags >> 32 != 0 || mode > 0o7777 || (mode != 0 && !creates(open_flags));
@@ -138,7 +139,7 @@ impl Call<'_> {
             return Ok(Reply::Continue);
         }
         let path = location.path().unwrap_or(Path::new(""));
-        let is_sharing = self.layers.iter().any(|layer| layer.limits().shares_host);
+        let is_sharing = self.runs.iter().any(|run| run.limits().shares_host);
         if is_sharing
             && !self.is_restricted
             && ["/dev/ptmx", "/dev/pts/ptmx"].map(Path::new).contains(&path)
@@ -169,7 +170,7 @@ impl Call<'_> {
                 }
             }
         }
-        let terminal = self.layers.iter().find_map(|layer| own_terminal(layer, path));
+        let terminal = self.runs.iter().find_map(|run| own_terminal(run, path));
         let file = terminal.unwrap_or(object.file);
         Ok(Reply::Later(Box::new(move || {
             Ok(hand_over(fs::open(path_of(&file), reopening, Mode::empty())?, flags))
@@ -204,8 +205,8 @@ impl Call<'_> {
         let master =
             self.handles.reopen(multiplexer, own(flags) - OFlags::CREATE - OFlags::NOFOLLOW)?;
         let path = format!("/dev/pts/{}", terminal_number(&master)?);
-        for layer in self.layers {
-            let terminals = &mut layer.owned().terminals;
+        for run in self.runs {
+            let terminals = &mut run.owned().terminals;
             terminals.retain(|handle| Facts::of(handle).is_ok_and(|facts| facts.links > 0));
             terminals.push(fs::open(&path, HANDLE, Mode::empty())?);
         }
@@ -221,7 +222,7 @@ impl Call<'_> {
             return false;
         };
         // Which of a nested run's neighbours it may debug, only the kernel knows.
-        let is_within_reach = || match self.layers {
+        let is_within_reach = || match self.runs {
             [_] => self.surroundings.processes.contains(process),
             _ => self.thread.process() == Ok(process),
         };

@@ -1,10 +1,9 @@
-//! One run's terms, and what it has come to own. Nested runs add layers, and a call needs the
+//! One run's terms, and what it has come to own. Where runs are nested, a call needs the
 //! consent of each.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -15,10 +14,9 @@ use rustix::net::SendFlags;
 use serde::{Deserialize, Serialize};
 
 use super::handles::{Facts, Identity};
-use super::socket_tables::Tables;
-use crate::helper::{Caller, Ledger};
+use super::ledger::Ledger;
 use crate::plan::Limits;
-use crate::protocol::Event;
+use crate::protocol::{Caller, Event};
 use crate::sys::ipc::IpcKind;
 
 pub(super) const SHARED_MEMORY: &str = "/dev/shm";
@@ -36,14 +34,14 @@ pub(crate) struct Terms {
     pub(crate) proxy: Option<u16>,
 }
 
-/// Who hears of a layer's denials.
+/// Who hears of a run's denials.
 pub(crate) enum Audience {
     Caller(Caller),
     /// The nested run's init, over a socket that closes when it ends.
     Nested(OwnedFd),
 }
 
-pub(crate) struct Layer {
+pub(crate) struct SupervisedRun {
     pub(super) terms: Terms,
     pub(super) audience: Audience,
     owned: Mutex<Owned>,
@@ -54,7 +52,7 @@ pub(crate) struct Layer {
 pub(super) struct Owned {
     sockets: HashSet<Token>,
     /// The sockets of overlapping runs, which tell each other through the ledger.
-    neighbours: HashSet<Token>,
+    overlapping_sockets: HashSet<Token>,
     ledger: Option<Ledger>,
     /// The inodes of sockets on their way to the proxy.
     pub(super) proxy_clients: HashSet<u64>,
@@ -84,11 +82,12 @@ impl Token {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Owner {
     Stranger,
-    Neighbour,
+    /// An overlapping run, or whoever holds a socket that the policy allows.
+    Permitted,
     Run,
 }
 
-impl Layer {
+impl SupervisedRun {
     pub(crate) fn new(terms: Terms, audience: Audience, ledger: Option<Ledger>) -> Self {
         Self { terms, audience, owned: Mutex::new(Owned { ledger, ..Owned::default() }) }
     }
@@ -136,14 +135,8 @@ impl Layer {
         if owned.sockets.contains(&token) {
             return Owner::Run;
         }
-        owned.neighbours.extend(owned.ledger.iter_mut().flat_map(Ledger::news).map(Token));
-        if owned.neighbours.contains(&token) { Owner::Neighbour } else { Owner::Stranger }
-    }
-
-    /// Whether the connection that the proxy has from `client` was made by this run.
-    pub(crate) fn owns_proxy_client(&self, client: SocketAddr) -> bool {
-        let inode = self.terms.proxy.and_then(|proxy| Tables::OWN.connection(client, proxy));
-        inode.is_some_and(|inode| self.owned().proxy_clients.remove(&inode))
+        owned.overlapping_sockets.extend(owned.ledger.iter_mut().flat_map(Ledger::news).map(Token));
+        if owned.overlapping_sockets.contains(&token) { Owner::Permitted } else { Owner::Stranger }
     }
 
     /// Removes what would have gone with the run's namespaces, had it had any.

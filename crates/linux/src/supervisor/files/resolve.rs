@@ -14,14 +14,16 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
-use super::Call;
-use super::handles::{DELETED, Facts, HANDLE, Location, is_in_proc, open_plainly};
-use super::operation::Named;
+use crate::supervisor::call::Call;
+use crate::supervisor::handles::{
+    DELETED, Entry, Facts, HANDLE, Location, Object, is_in_proc, open_plainly,
+};
+use crate::supervisor::operation::Named;
 
 const MOST_LINKS: u32 = 40;
 
 /// A path that has been copied from the caller.
-pub(super) struct Lookup {
+pub(crate) struct Lookup {
     pub(super) folder: i32,
     pub(super) text: Vec<u8>,
     /// Whether `folder` is also the root, as under `RESOLVE_IN_ROOT`.
@@ -32,45 +34,13 @@ pub(super) struct Lookup {
     pub(super) usage: Use,
 }
 
-/// A name in a folder, which may be taken or not.
-pub(super) struct Entry {
-    pub(super) folder: OwnedFd,
-    /// With its trailing slash, if it had one.
-    pub(super) name: Vec<u8>,
-    pub(super) location: Location,
-    /// Whether the path had neither a link nor `..`.
-    pub(super) is_plain: bool,
-}
-
-/// Something that exists.
-pub(super) struct Object {
-    pub(super) file: OwnedFd,
-    pub(super) facts: Facts,
-    pub(super) location: Location,
-}
-
-pub(super) enum Found {
+pub(crate) enum Found {
     Object(Object),
     Absent(Entry),
 }
 
-impl Entry {
-    pub(super) fn bare_name(&self) -> &[u8] {
-        self.name.strip_suffix(b"/").unwrap_or(&self.name)
-    }
-
-    /// Whether it is `.` or `..`, which no call can make, remove or rename.
-    pub(super) fn is_dots(&self) -> bool {
-        matches!(self.bare_name(), b"." | b"..")
-    }
-
-    pub(super) fn facts(&self) -> Result<Facts> {
-        Facts::at(&self.folder, self.bare_name())
-    }
-}
-
 impl Found {
-    pub(super) fn object(self) -> Result<Object> {
+    pub(crate) fn object(self) -> Result<Object> {
         match self {
             Self::Object(object) => Ok(object),
             Self::Absent(_) => Err(Errno::NOENT),
@@ -91,16 +61,16 @@ impl Call<'_> {
         Ok(self.lookup_of(named.folder, self.thread.text(named.text)?, usage))
     }
 
-    pub(super) fn lookup_of(&self, folder: i32, text: Vec<u8>, usage: Use) -> Lookup {
+    pub(crate) fn lookup_of(&self, folder: i32, text: Vec<u8>, usage: Use) -> Lookup {
         Lookup { plain: self.plain_path(folder, &text), folder, text, is_rooted: false, usage }
     }
 
     /// The entry that a path names, without following a last link.
-    pub(super) fn entry(&self, lookup: &Lookup) -> Result<Entry> {
+    pub(crate) fn entry(&self, lookup: &Lookup) -> Result<Entry> {
         self.plain_entry(lookup).map_or_else(|| Walk::new(self, lookup)?.last_entry(), Ok)
     }
 
-    pub(super) fn find(&self, lookup: &Lookup, follows: bool) -> Result<Found> {
+    pub(crate) fn find(&self, lookup: &Lookup, follows: bool) -> Result<Found> {
         if let Some(entry) = self.plain_entry(lookup) {
             match look_at(entry) {
                 Ok(Found::Object(object)) if object.facts.kind.is_symlink() && follows => {}
@@ -112,7 +82,7 @@ impl Call<'_> {
     }
 
     /// Like [`Self::find`], under `AT_SYMLINK_NOFOLLOW` and `AT_EMPTY_PATH`.
-    pub(super) fn object(&self, named: Named, flags: i32) -> Result<Object> {
+    pub(crate) fn object(&self, named: Named, flags: i32) -> Result<Object> {
         let lookup = self.lookup(named, Use::Modify)?;
         if lookup.text.is_empty() && flags & libc::AT_EMPTY_PATH != 0 {
             return self.identify(self.thread.handle_on(named.folder)?);

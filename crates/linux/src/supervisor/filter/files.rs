@@ -3,8 +3,8 @@
 use libc::{AT_SYMLINK_NOFOLLOW as NO_FOLLOW, c_long};
 use rustix::io::Errno;
 
-use super::Test::{HasAny, OneOf};
-use super::{Table, Test};
+use super::table::Test::{HasAny, OneOf};
+use super::table::{Table, Test};
 use crate::plan::{Limits, WatchedReads, abi};
 use crate::supervisor::operation::{Change, NewEntry, Operation as Op, Precision};
 

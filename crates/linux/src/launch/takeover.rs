@@ -1,0 +1,57 @@
+//! Makes every executable that links this crate its own helper.
+//!
+//! The library may run no code after forking its caller, so it executes the caller's own
+//! program again. A constructor takes that process over before `main`.
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::process::Pid;
+
+use crate::helper;
+use crate::protocol::Orders;
+use crate::sys::{descriptors, entry, process, signals};
+
+static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
+
+entry::constructor!(CONSTRUCTOR = before_main);
+
+extern "C" fn before_main() {
+    if entry::is_executed_as_helper() {
+        helper::main(signals::set_mask(u64::MAX), None);
+    }
+    IGNORED_SIGPIPE.store(signals::is_ignored(libc::SIGPIPE), Ordering::Relaxed);
+}
+
+/// Makes a copy of this process into a helper that listens on `socket`, if that is safe.
+pub(super) fn fork_helper(socket: OwnedFd, orders: Orders) -> Result<Pid, Orders> {
+    // That folder has two links, and one more for each thread.
+    if !rustix::fs::stat("/proc/self/task").is_ok_and(|threads| threads.st_nlink == 3) {
+        return Err(orders);
+    }
+    let blocked = signals::set_mask(u64::MAX);
+    let forked = process::fork();
+    if forked == Ok(None) {
+        if descriptors::replace_stream(0, socket).is_err() {
+            process::exit(125);
+        }
+        entry::replace_command_line();
+        // The wrapper's handlers stay, but are blocked until `early_signals` has replaced them.
+        helper::main(blocked, Some(orders));
+    }
+    signals::set_mask(blocked);
+    let Ok(Some(helper)) = forked else { return Err(orders) };
+    // To free them would copy each page that is now shared with the helper.
+    std::mem::forget(orders);
+    Ok(helper)
+}
+
+/// Whether this process began with `SIGPIPE` ignored, before Rust's runtime made it so.
+pub(super) fn began_ignoring_sigpipe() -> bool {
+    IGNORED_SIGPIPE.load(Ordering::Relaxed)
+}
+
+/// Whether this crate is part of the running executable, rather than of a shared library.
+pub(super) fn is_in_executable() -> bool {
+    entry::is_in_executable(CONSTRUCTOR)
+}

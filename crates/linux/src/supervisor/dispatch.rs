@@ -1,0 +1,36 @@
+//! Which code answers each operation.
+
+use rustix::io::Result;
+
+use super::call::Call;
+use super::nesting::Scopes;
+use super::operation::Operation;
+use super::reply::Reply;
+
+pub(super) fn dispatch(call: &Call, operation: Operation, scopes: &mut Scopes) -> Result<Reply> {
+    call.unsettled_binds.settle();
+    match operation {
+        Operation::Open { at, flags, mode } => call.open(at, flags, mode),
+        Operation::OpenAsDescribed { at, how } => call.open_as_described(at, how),
+        Operation::Make(at, new) => call.make(at, new),
+        Operation::Remove(at, flags) => call.remove(at, flags),
+        Operation::Rename { from, to, flags } => call.rename(from, to, flags),
+        Operation::HardLink { from, to, flags } => call.hard_link(from, to, flags),
+        Operation::Change(subject, change) => call.change(subject, change),
+        Operation::SetUmask => Ok(Reply::Continue),
+        Operation::NewSocket { family, kind, protocol } => call.new_socket(family, kind, protocol),
+        Operation::Bind(socket, address) => call.bind(socket, address),
+        Operation::Listen(socket) => call.listen(socket),
+        Operation::Connect(socket, address) => call.connect(socket, address),
+        Operation::Send(socket, message, flags) => call.send(socket, message, flags),
+        Operation::Kill { process, signal } => call.kill(process, signal),
+        Operation::Affect(process) => call.affect(process),
+        Operation::SetForeground { terminal, group } => call.set_foreground(terminal, group),
+        Operation::SetSignalling { file, request } => call.set_signalling(file, request),
+        Operation::GetIpc { kind, key, size, flags } => call.get_ipc(kind, key, size, flags),
+        Operation::UseIpc(kind, id) => call.use_ipc(kind, id),
+        Operation::Restrict { ruleset: ..0 } => Ok(Reply::Continue),
+        Operation::Restrict { .. } => scopes.restrict(call.thread.id),
+        Operation::HandOver(terms) => scopes.nest(call.thread, terms),
+    }
+}

@@ -1,0 +1,24 @@
+//! Which rows a run gets.
+
+use super::table::{Row, Table};
+use crate::plan::{Limits, Supervision};
+
+pub(crate) fn rows(limits: &Limits, supervision: Supervision) -> Vec<Row> {
+    let mut table = Table::default();
+    table.side_doors(limits);
+    table.socket_kinds(limits, supervision);
+    if supervision == Supervision::Own {
+        table.opening(limits);
+        table.entries();
+        table.metadata();
+        #[cfg(target_arch = "x86_64")]
+        table.older_calls();
+        table.sockets(limits);
+        table.nesting();
+        table.processes(limits);
+        if limits.shares_host {
+            table.ipc();
+        }
+    }
+    table.0
+}

@@ -1,0 +1,9 @@
+//! The calls that make, bind and connect sockets, and send on them.
+
+mod address;
+mod binding;
+mod connect;
+mod route;
+mod send;
+mod socket_tables;
+mod sockets;
