@@ -4,4 +4,5 @@ pub(crate) mod builder;
 pub(crate) mod credentials;
 pub(crate) mod expansion;
 pub(crate) mod links;
+mod remedy;
 pub(crate) mod rules;
