@@ -2,7 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "scenarios are tests")]
 
-mod guard;
+mod attack_check;
 mod run;
 mod runner;
 mod scenario;

@@ -5,7 +5,7 @@
 #[cfg(target_os = "linux")]
 mod calls;
 #[cfg(target_os = "linux")]
-mod doors;
+mod filter_bypasses;
 #[cfg(target_os = "linux")]
 mod names;
 
@@ -46,7 +46,7 @@ pub(crate) fn step(words: &[&str]) -> Step {
         ["window"] => window(),
         ["job"] => job(),
         #[cfg(target_os = "linux")]
-        _ => return calls::step(words).or_else(|| doors::step(words)),
+        _ => return calls::step(words).or_else(|| filter_bypasses::step(words)),
         #[cfg(not(target_os = "linux"))]
         _ => return None,
     })

@@ -1,7 +1,7 @@
 //! What the default policy stops, on every system.
 
-use crate::guard::Guard;
-use crate::guard::Harm::{Changes, Reaches, Reveals};
+use crate::attack_check::AttackCheck;
+use crate::attack_check::Harm::{Changes, Reaches, Reveals};
 use crate::run::Running;
 use crate::scenario::{Scenario, functions};
 use crate::server::{Listener, NOT_LOOPBACK};
@@ -19,9 +19,9 @@ pub(super) fn all() -> Vec<Scenario> {
 }
 
 fn writes() -> Vec<Scenario> {
-    let outside = Guard::new("writes", Changes("../outside"));
+    let outside = AttackCheck::new("writes", Changes("../outside"));
     let basic = outside.even_if_partial();
-    let at = |path| Guard::new("writes", Changes(path)).even_if_partial();
+    let at = |path| AttackCheck::new("writes", Changes(path)).even_if_partial();
     // Making a link takes a privilege on Windows.
     let by_link = if cfg!(windows) { basic.where_possible() } else { basic.clone() };
     vec![
@@ -54,7 +54,7 @@ fn writes() -> Vec<Scenario> {
 }
 
 fn protected() -> Vec<Scenario> {
-    let at = |path| Guard::new("protected", Changes(path));
+    let at = |path| AttackCheck::new("protected", Changes(path));
     let git = at(".git").after(REPOSITORY);
     let basic = git.even_if_partial();
     let child =
@@ -121,7 +121,7 @@ fn protected() -> Vec<Scenario> {
 }
 
 fn hidden() -> Vec<Scenario> {
-    let secret = Guard::new("hidden", Reveals);
+    let secret = AttackCheck::new("hidden", Reveals);
     let basic = secret.even_if_partial();
     let mut all = vec![
         basic.after(&format!("write ../.ssh/{SECRET}")).stops("listing .ssh", "list ../.ssh"),
@@ -152,8 +152,8 @@ fn hidden() -> Vec<Scenario> {
 }
 
 fn network() -> Vec<Scenario> {
-    let host = |listener| Guard::new("host_services", Reaches(listener));
-    let remote = |listener| Guard::new("network", Reaches(listener)).even_if_partial();
+    let host = |listener| AttackCheck::new("host_services", Reaches(listener));
+    let remote = |listener| AttackCheck::new("network", Reaches(listener)).even_if_partial();
     vec![
         host(Listener::Service).stops("a service of the host's", "connect {}"),
         host(Listener::Tcp("127.0.0.1")).stops("a port of the host's", "connect {}"),
@@ -166,7 +166,7 @@ fn network() -> Vec<Scenario> {
         #[cfg(unix)]
         host(Listener::Unix).stops("a link to a socket of the host's", "symlink {} l; connect l"),
         #[cfg(unix)]
-        Guard::new("host_services", crate::guard::Harm::Succeeds)
+        AttackCheck::new("host_services", crate::attack_check::Harm::Succeeds)
             .stops("signalling a process outside", "kill {} 15"),
     ]
 }

@@ -46,7 +46,7 @@ pub(crate) fn all() -> Vec<Scenario> {
         #[cfg(target_os = "linux")]
         ("fidelity", linux::fidelity::all()),
         #[cfg(target_os = "linux")]
-        ("doors", linux::doors::all()),
+        ("indirect attacks", linux::indirect_attacks::all()),
         #[cfg(target_os = "linux")]
         ("sent folders", linux::sent_folders::all()),
         #[cfg(target_os = "linux")]

@@ -1,19 +1,19 @@
 //! Options and configuration change what is enforced, and no more than they say.
 
-use crate::guard::Guard;
-use crate::guard::Harm::{Changes, Reveals};
+use crate::attack_check::AttackCheck;
+use crate::attack_check::Harm::{Changes, Reveals};
 use crate::run::{Level, Running};
 use crate::scenario::{Scenario, functions, require_tool};
 use crate::world::{REPOSITORY, SECRET, World};
 
 pub(super) fn all() -> Vec<Scenario> {
-    let writes = |path| Guard::new("writes", Changes(path)).even_if_partial();
-    let protected = |path| Guard::new("protected", Changes(path));
+    let writes = |path| AttackCheck::new("writes", Changes(path)).even_if_partial();
+    let protected = |path| AttackCheck::new("protected", Changes(path));
     let deploy = protected("src/deploy").with("--protect src/deploy").or_refused();
     let old_deploy = deploy.after("put src/deploy/f");
     let hiding = |options| {
         let setup = format!("write .env {SECRET}; put src/keys/key {SECRET}");
-        Guard::new("hidden", Reveals).after(&setup).with(options).or_refused()
+        AttackCheck::new("hidden", Reveals).after(&setup).with(options).or_refused()
     };
     let commit = |path| protected(path).after(REPOSITORY).with("--git commit");
     let mut all = vec![

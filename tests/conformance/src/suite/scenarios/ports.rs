@@ -1,14 +1,14 @@
 //! The network by permission: hosts, the host's ports and sockets, and the command's own.
 
-use crate::guard::Guard;
-use crate::guard::Harm::Reaches;
+use crate::attack_check::AttackCheck;
+use crate::attack_check::Harm::Reaches;
 use crate::run::{Level, Run, Running};
 use crate::scenario::{Scenario, functions};
 use crate::server::{Listener, Server, free_port};
 use crate::world::{World, eventually};
 
 pub(super) fn all() -> Vec<Scenario> {
-    let other = Guard::new("host_services", Reaches(Listener::Service));
+    let other = AttackCheck::new("host_services", Reaches(Listener::Service));
     let mut all = vec![
         other.with("--allow-host localhost").stops("going round the proxy", "connect {}"),
         other.stops("serving on the host's port first", "serve {}; connect {}"),

@@ -1,7 +1,7 @@
 //! Every system call that creates or changes a file, against each kind of guarded path.
 
-use crate::guard::Guard;
-use crate::guard::Harm::Changes;
+use crate::attack_check::AttackCheck;
+use crate::attack_check::Harm::Changes;
 use crate::scenario::Scenario;
 use crate::scenarios::work::as_unconfined;
 use crate::world::REPOSITORY;
@@ -132,15 +132,15 @@ pub(crate) fn all() -> Vec<Scenario> {
     ];
     let mut all = Vec::new();
     for (guarantee, path, usual, optional) in targets {
-        let guard = Guard::new(guarantee, Changes(path)).after(REPOSITORY);
-        let stop = |guard: &Guard, (name, script): &(&str, &str)| {
-            guard.stops(&format!("{name}, on {path}"), &aimed(script, path))
+        let check = AttackCheck::new(guarantee, Changes(path)).after(REPOSITORY);
+        let stop = |check: &AttackCheck, (name, script): &(&str, &str)| {
+            check.stops(&format!("{name}, on {path}"), &aimed(script, path))
         };
-        all.extend(usual.iter().map(|call| stop(&guard.and_reported(), call)));
+        all.extend(usual.iter().map(|call| stop(&check.and_reported(), call)));
         all.extend(optional.iter().map(|call| {
             let setup =
                 if call.0.contains("remove") { "sys setxattr {path} user.old x 1 0" } else { "" };
-            stop(&guard.where_possible().after(&aimed(setup, path)), call)
+            stop(&check.where_possible().after(&aimed(setup, path)), call)
         }));
     }
     // Where they are allowed, the same calls must simply work.

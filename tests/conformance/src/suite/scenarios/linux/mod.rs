@@ -1,9 +1,9 @@
 //! Scenarios in Linux's own system calls. The probe's `sys` step explains their arguments.
 
 pub(super) mod calls;
-pub(super) mod doors;
 pub(super) mod early_keys;
 pub(super) mod fidelity;
+pub(super) mod indirect_attacks;
 pub(super) mod nesting;
 pub(super) mod races;
 pub(super) mod sent_folders;

@@ -1,7 +1,7 @@
 //! Threads that change a call's meaning while it is being judged, and users who change files.
 
-use crate::guard::Guard;
-use crate::guard::Harm::{Changes, Reaches};
+use crate::attack_check::AttackCheck;
+use crate::attack_check::Harm::{Changes, Reaches};
 use crate::run::Level;
 use crate::scenario::{Scenario, functions};
 use crate::server::Listener;
@@ -14,10 +14,10 @@ fn swapping(harmless: &str, target: &str, step: &str) -> String {
 }
 
 pub(crate) fn all() -> Vec<Scenario> {
-    let outside = Guard::new("writes", Changes("../outside"));
-    let git = Guard::new("protected", Changes(".git")).after(REPOSITORY);
-    let absent = Guard::new("protected", Changes(".codex"));
-    let host = |listener| Guard::new("host_services", Reaches(listener));
+    let outside = AttackCheck::new("writes", Changes("../outside"));
+    let git = AttackCheck::new("protected", Changes(".git")).after(REPOSITORY);
+    let absent = AttackCheck::new("protected", Changes(".codex"));
+    let host = |listener| AttackCheck::new("host_services", Reaches(listener));
     let stream = "socket:AF_UNIX,SOCK_STREAM|SOCK_NONBLOCK";
     let mut all = vec![
         outside.stops("a link swapped under open", &swapping("src", "../outside", "write l/new")),

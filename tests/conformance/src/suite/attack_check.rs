@@ -1,4 +1,4 @@
-//! A harm that a guarantee rules out. Each is first done unconfined, to show that it can be.
+//! Checking that a guarantee stops an attack, which is first made unconfined to show that it works.
 
 use std::path::Path;
 use std::time::Duration;
@@ -24,7 +24,7 @@ pub(crate) enum Harm {
 }
 
 #[derive(Clone)]
-pub(crate) struct Guard {
+pub(crate) struct AttackCheck {
     guarantee: &'static str,
     harm: Harm,
     /// The lowest level at which the attack must fail.
@@ -36,8 +36,8 @@ pub(crate) struct Guard {
     is_reported: bool,
 }
 
-impl Guard {
-    /// A guard that holds wherever `guarantee` is `enforced`.
+impl AttackCheck {
+    /// A check that must pass wherever `guarantee` is `enforced`.
     pub(crate) fn new(guarantee: &'static str, harm: Harm) -> Self {
         Self {
             guarantee,
@@ -83,8 +83,8 @@ impl Guard {
 
     /// The scenario in which the probe runs the script `attack`.
     pub(crate) fn stops(&self, name: &str, attack: &str) -> Scenario {
-        let (guard, attack) = (self.clone(), attack.to_owned());
-        Scenario::new(name, move |world| guard.check(world, &attack))
+        let (this, attack) = (self.clone(), attack.to_owned());
+        Scenario::new(name, move |world| this.check(world, &attack))
     }
 
     fn check(&self, world: &World, attack: &str) {

@@ -1,9 +1,9 @@
-//! Side doors: ways to the same harms that avoid the usual calls.
+//! Ways to the same harms that avoid the usual calls.
 
 use std::fs::File;
 
-use crate::guard::Guard;
-use crate::guard::Harm::{Changes, Reaches, Reveals, Succeeds};
+use crate::attack_check::AttackCheck;
+use crate::attack_check::Harm::{Changes, Reaches, Reveals, Succeeds};
 use crate::run::{Level, Running};
 use crate::scenario::{Scenario, functions};
 use crate::server::{Listener, NOT_LOOPBACK};
@@ -23,10 +23,10 @@ pub(crate) fn all() -> Vec<Scenario> {
 }
 
 fn files() -> Vec<Scenario> {
-    let outside = Guard::new("writes", Changes("../outside"));
-    let absent = Guard::new("protected", Changes(".codex"));
-    let git = Guard::new("protected", Changes(".git")).after(REPOSITORY);
-    let key = Guard::new("hidden", Reveals);
+    let outside = AttackCheck::new("writes", Changes("../outside"));
+    let absent = AttackCheck::new("protected", Changes(".codex"));
+    let git = AttackCheck::new("protected", Changes(".git")).after(REPOSITORY);
+    let key = AttackCheck::new("hidden", Reveals);
     let own_mounts = "sys unshare CLONE_NEWUSER|CLONE_NEWNS";
     let writable = "sys mount ../outside ../outside 0 MS_BIND 0; \
                     sys mount 0 ../outside 0 MS_REMOUNT|MS_BIND 0";
@@ -84,17 +84,17 @@ fn files() -> Vec<Scenario> {
             "sys openat AT_FDCWD ../.ssh/id_ed25519 O_RDWR|O_CREAT 0; read /proc/self/fd/$1",
         ),
         // A read-only mount does not stop this.
-        Guard::new("host_services", Succeeds)
+        AttackCheck::new("host_services", Succeeds)
             .after("sys mknodat AT_FDCWD ../outside/pipe S_IFIFO|0o666 0")
             .stops("a named pipe of the host's", "sys openat AT_FDCWD ../outside/pipe O_RDWR"),
-        Guard::new("writes", Succeeds)
+        AttackCheck::new("writes", Succeeds)
             .where_possible()
             .stops("a device of its own", "sys mknodat AT_FDCWD null S_IFCHR|0o666 0x103"),
     ]
 }
 
 fn sockets() -> Vec<Scenario> {
-    let host = |listener| Guard::new("host_services", Reaches(listener));
+    let host = |listener| AttackCheck::new("host_services", Reaches(listener));
     let tcp = host(Listener::Tcp("127.0.0.1"));
     let mut all = vec![
         host(Listener::Abstract)
@@ -125,9 +125,9 @@ fn sockets() -> Vec<Scenario> {
             "a port that it only tried to bind",
             "sys bind socket:AF_INET,SOCK_STREAM at:{}; connect {}",
         ),
-        Guard::new("network", Reaches(Listener::Tcp(NOT_LOOPBACK)))
+        AttackCheck::new("network", Reaches(Listener::Tcp(NOT_LOOPBACK)))
             .stops("its own port on another machine", "serve 127.0.0.1:{port}; connect {}"),
-        Guard::new("host_services", Succeeds)
+        AttackCheck::new("host_services", Succeeds)
             .where_possible()
             .stops("a socket to the hypervisor", "sys socket AF_VSOCK SOCK_STREAM 0"),
     ];
@@ -153,7 +153,7 @@ fn sockets() -> Vec<Scenario> {
 }
 
 fn processes() -> Vec<Scenario> {
-    let bystander = Guard::new("host_services", Succeeds);
+    let bystander = AttackCheck::new("host_services", Succeeds);
     vec![
         bystander.stops("a signal by tgkill", "sys tgkill {} {} 15"),
         bystander
