@@ -7,7 +7,7 @@
 
 mod acl;
 mod command_line;
-mod host;
+mod file_system;
 #[cfg(windows)]
 mod launch;
 #[cfg(test)]

@@ -8,16 +8,16 @@ use hedgerow_policy::Result;
 
 use super::Granter;
 use super::claims::Claims;
-use super::spared::Spared;
+use super::credentials::Credentials;
 use super::walk::Children;
-use crate::host::{Host, Intent, Shape, cannot, folded, if_present};
+use crate::file_system::{FileSystem, Intent, Shape, cannot, folded, if_present};
 use crate::plan::{Grant, Kind, Plan};
 use crate::security::{Ace, Descriptor, Effect, Sid, inherit, rights};
 
 /// Entries of one folder that the search for open folders looks at.
 const MOST_NEIGHBOURS: usize = 256;
 
-impl<H: Host> Granter<'_, H> {
+impl<F: FileSystem> Granter<'_, F> {
     /// Finds what lacks its root's entries or has another place's, because it was moved or has
     /// a protected list. With [`Intent::Edit`] it sets them right, and returns what it repaired.
     pub(crate) fn audit(&self, plan: &Plan, intent: Intent) -> Result<BTreeSet<PathBuf>> {
@@ -27,7 +27,7 @@ impl<H: Host> Granter<'_, H> {
             let found = self.audit_tree(plan, grant, intent);
             wrong.extend(found.map_err(cannot("check the permissions in", &grant.path))?);
         }
-        for path in &plan.spared {
+        for path in &plan.credentials {
             let found = self.sweep(path, intent);
             wrong.extend(found.map_err(cannot("check the permissions in", path))?);
         }
@@ -35,8 +35,8 @@ impl<H: Host> Granter<'_, H> {
     }
 
     fn audit_tree(&self, plan: &Plan, grant: &Grant, intent: Intent) -> io::Result<Vec<PathBuf>> {
-        let (host, mut wrong) = (self.journal.host, Vec::new());
-        let Some((facts, top)) = if_present(host.inspect(&grant.path))? else { return Ok(wrong) };
+        let (fs, mut wrong) = (self.journal.fs, Vec::new());
+        let Some((facts, top)) = if_present(fs.inspect(&grant.path))? else { return Ok(wrong) };
         let own = grant.own_sid(&self.who.user, facts.identity);
         let mut managed = self.record(grant, own.as_slice(), facts).entries;
         if !top.holds(&managed) {
@@ -44,12 +44,12 @@ impl<H: Host> Granter<'_, H> {
         }
         let denial = self.who.denial_of_delete_child(inherit::FOLDERS);
         managed.push(denial.clone());
-        let spared = Spared::below(host, &grant.path, &plan.spared);
+        let credentials = Credentials::below(fs, &grant.path, &plan.credentials);
         let (claims, is_ours) = (Claims::new(self.journal), self.who.recognizer());
         let refused = self.walk(intent).run(&grant.path, |mut visit| {
             let Some(parent) = visit.parent else { return Ok(Children::Visit) };
             // A hard link shares its list with a name that may lie outside.
-            if visit.facts.has_other_names || spared.holds(visit.path, visit.facts)? {
+            if visit.facts.has_other_names || credentials.holds(visit.path, visit.facts)? {
                 return Ok(Children::Skip);
             }
             let before = visit.descriptor.clone();
@@ -117,15 +117,19 @@ pub(crate) fn is_open_to_commands(descriptor: &Descriptor) -> bool {
 }
 
 /// The folders that Everyone may write, among `others` and those above and beside `workspace`.
-pub(crate) fn open_folders(host: &impl Host, workspace: &Path, others: &[PathBuf]) -> Vec<PathBuf> {
+pub(crate) fn open_folders(
+    fs: &impl FileSystem,
+    workspace: &Path,
+    others: &[PathBuf],
+) -> Vec<PathBuf> {
     let mut near: BTreeSet<PathBuf> = others.iter().cloned().collect();
     for folder in workspace.ancestors() {
-        let names = host.list(folder).unwrap_or_default();
+        let names = fs.list(folder).unwrap_or_default();
         near.extend(names.iter().take(MOST_NEIGHBOURS).map(|name| folder.join(name)));
         near.insert(folder.to_owned());
     }
     let is_open = |path: &PathBuf| {
-        host.inspect(path).is_ok_and(|(facts, descriptor)| {
+        fs.inspect(path).is_ok_and(|(facts, descriptor)| {
             let granted = descriptor.granted(&[Sid::EVERYONE], false);
             facts.shape == Shape::Folder && granted & rights::WRITE_DATA != 0
         })

@@ -10,18 +10,18 @@ use std::path::{Path, PathBuf};
 
 use super::walk::Visit;
 use super::{Journal, Record, Stored};
-use crate::host::{Facts, Host, folded};
+use crate::file_system::{Facts, FileSystem, folded};
 use crate::security::Ace;
 
 /// Reads the journal only once it is asked something, which is rare.
-pub(super) struct Claims<'a, H> {
-    journal: &'a Journal<'a, H>,
+pub(super) struct Claims<'a, F> {
+    journal: &'a Journal<'a, F>,
     /// By their files, and with their paths folded.
     records: RefCell<HashMap<PathBuf, Record>>,
 }
 
-impl<'a, H: Host> Claims<'a, H> {
-    pub(super) fn new(journal: &'a Journal<'a, H>) -> Self {
+impl<'a, F: FileSystem> Claims<'a, F> {
+    pub(super) fn new(journal: &'a Journal<'a, F>) -> Self {
         Self { journal, records: RefCell::default() }
     }
 

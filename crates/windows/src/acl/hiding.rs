@@ -6,20 +6,20 @@ use std::slice;
 
 use hedgerow_policy::Access;
 
-use super::spared::Spared;
+use super::credentials::Credentials;
 use super::walk::Children;
 use super::{Granter, hand_down};
-use crate::host::{Host, Intent, if_present};
+use crate::file_system::{FileSystem, Intent, if_present};
 use crate::plan::{Grant, Plan};
 
-impl<H: Host> Granter<'_, H> {
+impl<F: FileSystem> Granter<'_, F> {
     /// An inherited deny loses to an explicit allow, such as an earlier root's, and stops at
     /// a protected list. Whatever is still readable gets a deny of its own. Returns what could not.
     pub(super) fn hide_exposed(
         &self,
         plan: &Plan,
         grant: &Grant,
-        leases: &mut Vec<H::Lock>,
+        leases: &mut Vec<F::Lock>,
     ) -> io::Result<Vec<PathBuf>> {
         let Some(accounts) = &self.who.accounts else { return Ok(Vec::new()) };
         let hiding = accounts.hiding_entry();
@@ -42,7 +42,7 @@ impl<H: Host> Granter<'_, H> {
         })?;
         for (path, facts, descriptor) in exposed {
             let grant = Grant { path, ..grant.clone() };
-            let nothing = Spared::below(self.journal.host, &grant.path, &[]);
+            let nothing = Credentials::below(self.journal.fs, &grant.path, &[]);
             let record = self.record(&grant, &[], facts);
             let hidden = self.ensure(&grant, record, &descriptor, &nothing, leases);
             missed.extend(if_present(hidden)?.unwrap_or_default());

@@ -10,7 +10,7 @@ use hedgerow_policy::text::{digest, shown};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Host, Identity, Locking, folded, if_present};
+use crate::file_system::{FileSystem, Identity, Locking, folded, if_present};
 use crate::security::Ace;
 
 pub(crate) const VERSION: u32 = 1;
@@ -44,15 +44,15 @@ pub(crate) enum Stored<T> {
     Sound(T),
 }
 
-pub(crate) struct Journal<'a, H> {
-    pub(crate) host: &'a H,
+pub(crate) struct Journal<'a, F> {
+    pub(crate) fs: &'a F,
     folder: PathBuf,
 }
 
-impl<'a, H: Host> Journal<'a, H> {
+impl<'a, F: FileSystem> Journal<'a, F> {
     /// The journal in Hedgerow's `state` folder.
-    pub(crate) fn new(host: &'a H, state: &Path) -> Self {
-        Self { host, folder: journal_folder(state) }
+    pub(crate) fn new(fs: &'a F, state: &Path) -> Self {
+        Self { fs, folder: journal_folder(state) }
     }
 
     pub(crate) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -63,12 +63,12 @@ impl<'a, H: Host> Journal<'a, H> {
         self.path("locks").join(name)
     }
 
-    pub(crate) fn lock(&self, name: &str, locking: Locking) -> io::Result<H::Lock> {
-        self.host.lock(&self.lock_path(name), locking)
+    pub(crate) fn lock(&self, name: &str, locking: Locking) -> io::Result<F::Lock> {
+        self.fs.lock(&self.lock_path(name), locking)
     }
 
     /// The lock `name`, unless someone holds it.
-    pub(crate) fn lock_if_free(&self, name: &str) -> io::Result<Option<H::Lock>> {
+    pub(crate) fn lock_if_free(&self, name: &str) -> io::Result<Option<F::Lock>> {
         match self.lock(name, Locking::IfFree) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
             other => other.map(Some),
@@ -81,7 +81,7 @@ impl<'a, H: Host> Journal<'a, H> {
     }
 
     /// Held while a list is read, changed and written back.
-    pub(crate) fn lock_for_editing(&self) -> io::Result<H::Lock> {
+    pub(crate) fn lock_for_editing(&self) -> io::Result<F::Lock> {
         self.lock("edit", Locking::Exclusive)
     }
 
@@ -91,18 +91,18 @@ impl<'a, H: Host> Journal<'a, H> {
     }
 
     pub(crate) fn try_load<T: DeserializeOwned>(&self, file: &Path) -> io::Result<Stored<T>> {
-        let Some(bytes) = if_present(self.host.read(file))? else { return Ok(Stored::Missing) };
+        let Some(bytes) = if_present(self.fs.read(file))? else { return Ok(Stored::Missing) };
         Ok(serde_json::from_slice(&bytes).map_or(Stored::Damaged, Stored::Sound))
     }
 
     pub(crate) fn store(&self, file: &Path, value: &impl Serialize) -> io::Result<()> {
-        self.host.write(file, &serde_json::to_vec_pretty(value)?)
+        self.fs.write(file, &serde_json::to_vec_pretty(value)?)
     }
 
     /// The JSON files in the journal's folder `name`.
     pub(crate) fn files(&self, name: &str) -> io::Result<Vec<PathBuf>> {
         let folder = self.path(name);
-        let names = if_present(self.host.list(&folder))?.unwrap_or_default();
+        let names = if_present(self.fs.list(&folder))?.unwrap_or_default();
         let files = names.iter().map(|name| folder.join(name));
         Ok(files.filter(|file| file.extension().is_some_and(|end| end == "json")).collect())
     }

@@ -1,14 +1,14 @@
-//! Writing a plan's entries, and taking them away again. Portable, over [`Host`].
+//! Writing a plan's entries, and taking them away again. Portable, over [`FileSystem`].
 
 pub(crate) mod audit;
 mod claims;
+mod credentials;
 mod hiding;
 mod journal;
-pub(crate) mod keeper;
+pub(crate) mod manager;
 pub(crate) mod ownership;
 mod protecting;
 pub(crate) mod reading;
-mod spared;
 pub(crate) mod undo;
 mod walk;
 
@@ -18,11 +18,11 @@ use std::path::{Path, PathBuf};
 use hedgerow_policy::text::shown;
 use hedgerow_policy::{Error, Result};
 
+use credentials::Credentials;
 pub(crate) use journal::{Journal, Record, Stored, journal_folder};
-use spared::Spared;
 use walk::{Children, Visit, Walk};
 
-use crate::host::{Facts, Host, Intent, Locking, Shape, Volume, cannot, if_present};
+use crate::file_system::{Facts, FileSystem, Intent, Locking, Shape, Volume, cannot, if_present};
 use crate::plan::{Grant, Kind, Plan, Principals};
 use crate::security::{Ace, Descriptor, Sid};
 
@@ -38,24 +38,24 @@ pub(crate) struct Applied<Lock> {
     pub(crate) leases: Vec<Lock>,
 }
 
-pub(crate) struct Granter<'a, H> {
-    pub(crate) journal: &'a Journal<'a, H>,
+pub(crate) struct Granter<'a, F> {
+    pub(crate) journal: &'a Journal<'a, F>,
     pub(crate) who: &'a Principals,
     pub(crate) progress: &'a dyn Fn(&str),
 }
 
-impl<H: Host> Granter<'_, H> {
+impl<F: FileSystem> Granter<'_, F> {
     /// Brings every path of `plan` up to date. Where all are, it reads one descriptor and one
     /// record for each, and writes nothing.
-    pub(crate) fn apply(&self, plan: &Plan) -> Result<Applied<H::Lock>> {
-        let host = self.journal.host;
+    pub(crate) fn apply(&self, plan: &Plan) -> Result<Applied<F::Lock>> {
+        let fs = self.journal.fs;
         self.check_volumes(plan)?;
         let mut applied =
             Applied { rules: Vec::new(), absent: Vec::new(), gaps: Vec::new(), leases: Vec::new() };
         let mut roots = Vec::new();
         for grant in &plan.grants {
             let failed = cannot("set the permissions of", &grant.path);
-            let missed = match host.inspect(&grant.path) {
+            let missed = match fs.inspect(&grant.path) {
                 Ok((facts, descriptor)) => {
                     let own = grant.own_sid(&self.who.user, facts.identity);
                     if grant.kind == Kind::Write {
@@ -94,7 +94,7 @@ impl<H: Host> Granter<'_, H> {
 
     fn check_volume(&self, path: &Path) -> Result<()> {
         let why =
-            match self.journal.host.volume(path).map_err(cannot("examine the drive of", path))? {
+            match self.journal.fs.volume(path).map_err(cannot("examine the drive of", path))? {
                 Volume::Suitable => return Ok(()),
                 Volume::Remote => {
                     "a network, mapped or WSL drive, where a local token limits nothing"
@@ -107,7 +107,7 @@ impl<H: Host> Granter<'_, H> {
         ))
     }
 
-    fn walk(&self, intent: Intent) -> Walk<'_, H> {
+    fn walk(&self, intent: Intent) -> Walk<'_, F> {
         Walk { journal: self.journal, intent, progress: self.progress }
     }
 
@@ -165,11 +165,11 @@ impl<H: Host> Granter<'_, H> {
         grant: &Grant,
         record: Record,
         descriptor: &Descriptor,
-        leases: &mut Vec<H::Lock>,
+        leases: &mut Vec<F::Lock>,
     ) -> io::Result<Vec<PathBuf>> {
-        let spared = if grant.kind.is_denial() { &[] } else { &*plan.spared };
-        let spared = Spared::below(self.journal.host, &grant.path, spared);
-        let mut missed = self.ensure(grant, record, descriptor, &spared, leases)?;
+        let credentials = if grant.kind.is_denial() { &[] } else { &*plan.credentials };
+        let credentials = Credentials::below(self.journal.fs, &grant.path, credentials);
+        let mut missed = self.ensure(grant, record, descriptor, &credentials, leases)?;
         if grant.kind == Kind::Hide {
             missed.extend(self.hide_exposed(plan, grant, leases)?);
         }
@@ -183,15 +183,15 @@ impl<H: Host> Granter<'_, H> {
         grant: &Grant,
         record: Record,
         descriptor: &Descriptor,
-        spared: &Spared<H>,
-        leases: &mut Vec<H::Lock>,
+        credentials: &Credentials<F>,
+        leases: &mut Vec<F::Lock>,
     ) -> io::Result<Vec<PathBuf>> {
         let journal = self.journal;
         if descriptor.dacl.is_none() {
             return Ok(Vec::from_iter(grant.kind.is_denial().then_some(record.path)));
         }
         if record.is_leased {
-            leases.push(journal.lock(&Journal::<H>::lease_lock(&record), Locking::Shared)?);
+            leases.push(journal.lock(&Journal::<F>::lease_lock(&record), Locking::Shared)?);
         }
         match journal.record(&journal.file_of(&record)) {
             Stored::Sound(stored) if stored.identity != record.identity => self.trace(stored)?,
@@ -208,7 +208,7 @@ impl<H: Host> Granter<'_, H> {
             }
             _ => {}
         }
-        match journal.host.open(&record.path, Intent::Edit) {
+        match journal.fs.open(&record.path, Intent::Edit) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 return Ok(vec![record.path]);
             }
@@ -217,7 +217,7 @@ impl<H: Host> Granter<'_, H> {
         journal.enter(&record)?;
         let missed = match grant.kind {
             Kind::Protect => self.protect_tree(grant, &record)?,
-            _ => self.spread(&record, spared)?,
+            _ => self.spread(&record, credentials)?,
         };
         let first = missed.first().map(|path| path.to_string_lossy().into_owned());
         journal.enter(&Record { is_complete: true, missed: first, ..record })?;
@@ -226,18 +226,18 @@ impl<H: Host> Granter<'_, H> {
 
     /// Keeps `replaced` on record if its object has only moved, taking the entries along.
     fn trace(&self, replaced: Record) -> io::Result<()> {
-        match if_present(self.journal.host.locate(&replaced.path, replaced.identity)) {
+        match if_present(self.journal.fs.locate(&replaced.path, replaced.identity)) {
             Ok(Some(path)) => self.journal.enter(&Record { path, is_complete: false, ..replaced }),
             Err(error) if error.kind() != io::ErrorKind::PermissionDenied => Err(error),
             _ => Ok(()),
         }
     }
 
-    fn spread(&self, record: &Record, spared: &Spared<H>) -> io::Result<Vec<PathBuf>> {
+    fn spread(&self, record: &Record, credentials: &Credentials<F>) -> io::Result<Vec<PathBuf>> {
         self.walk(Intent::Edit).run(&record.path, |mut visit| {
             if visit.parent.is_none() {
                 visit.descriptor.add(&record.entries);
-            } else if spared.holds(visit.path, visit.facts)? {
+            } else if credentials.holds(visit.path, visit.facts)? {
                 return Ok(Children::Skip);
             }
             Ok(hand_down(&mut visit, &record.entries))

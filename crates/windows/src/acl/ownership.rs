@@ -13,7 +13,7 @@ use super::claims::Claims;
 use super::journal::VERSION;
 use super::undo::Inventory;
 use super::{Journal, Stored};
-use crate::host::{Facts, Host, Intent, Locking, Shape, if_present};
+use crate::file_system::{Facts, FileSystem, Intent, Locking, Shape, if_present};
 use crate::plan::{Accounts, Principals};
 use crate::security::{Ace, Descriptor, Sid};
 
@@ -40,8 +40,8 @@ pub(crate) struct Pledge<Lock> {
 }
 
 impl<Lock> Pledge<Lock> {
-    pub(crate) fn make<H: Host<Lock = Lock>>(
-        journal: &Journal<H>,
+    pub(crate) fn make<F: FileSystem<Lock = Lock>>(
+        journal: &Journal<F>,
         run: &str,
         roots: Vec<PathBuf>,
         absent: Vec<PathBuf>,
@@ -54,8 +54,8 @@ impl<Lock> Pledge<Lock> {
     }
 
     /// The pledges of runs that died.
-    pub(crate) fn abandoned<H: Host<Lock = Lock>>(
-        journal: &Journal<H>,
+    pub(crate) fn abandoned<F: FileSystem<Lock = Lock>>(
+        journal: &Journal<F>,
         report: &dyn Fn(&str),
     ) -> io::Result<Vec<Self>> {
         let mut abandoned = Vec::new();
@@ -71,7 +71,7 @@ impl<Lock> Pledge<Lock> {
                         "{} is damaged: check whether that run created a protected name",
                         shown(&file)
                     ));
-                    let roots = Inventory::read(journal)?.shared_roots(journal.host)?;
+                    let roots = Inventory::read(journal)?.shared_roots(journal.fs)?;
                     Duties { version: VERSION, roots, absent: Vec::new(), is_retry: false }
                 }
             };
@@ -82,9 +82,9 @@ impl<Lock> Pledge<Lock> {
 
     /// The owner of what is `stuck` may only have been out of reach, so the next run gets to
     /// try once more. No later one does, since each attempt costs a logon.
-    pub(crate) fn conclude<H: Host<Lock = Lock>>(
+    pub(crate) fn conclude<F: FileSystem<Lock = Lock>>(
         self,
-        journal: &Journal<H>,
+        journal: &Journal<F>,
         stuck: Vec<PathBuf>,
     ) -> io::Result<()> {
         if stuck.is_empty() || self.duties.is_retry {
@@ -94,10 +94,10 @@ impl<Lock> Pledge<Lock> {
         journal.store(&journal.path("runs").join(&self.name), &duties)
     }
 
-    fn fulfil<H: Host<Lock = Lock>>(self, journal: &Journal<H>) -> io::Result<()> {
-        journal.host.remove(&journal.path("runs").join(&self.name))?;
+    fn fulfil<F: FileSystem<Lock = Lock>>(self, journal: &Journal<F>) -> io::Result<()> {
+        journal.fs.remove(&journal.path("runs").join(&self.name))?;
         drop(self.lock);
-        if_present(journal.host.remove(&journal.lock_path(&self.name))).map(drop)
+        if_present(journal.fs.remove(&journal.lock_path(&self.name))).map(drop)
     }
 }
 
@@ -106,40 +106,40 @@ pub(crate) type AskOwner<'a> = &'a mut dyn FnMut(&Path);
 
 /// Replaces whatever list the caller gave its own file by the inherited one, which lets the
 /// user take the file over. The runner does this when asked.
-pub(crate) fn reset(host: &impl Host, path: &Path, account: &Sid) -> io::Result<()> {
-    let object = host.open(path, Intent::Edit)?;
-    if host.descriptor(&object)?.owner.as_ref() != Some(account) {
+pub(crate) fn reset(fs: &impl FileSystem, path: &Path, account: &Sid) -> io::Result<()> {
+    let object = fs.open(path, Intent::Edit)?;
+    if fs.descriptor(&object)?.owner.as_ref() != Some(account) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let (_, parent) = host.inspect(path.parent().unwrap_or(path))?;
-    host.set_dacl(&object, &parent.for_child(host.facts(&object)?.shape == Shape::Folder, account))
+    let (_, parent) = fs.inspect(path.parent().unwrap_or(path))?;
+    fs.set_dacl(&object, &parent.for_child(fs.facts(&object)?.shape == Shape::Folder, account))
 }
 
-pub(crate) struct Steward<'a, H> {
-    host: &'a H,
-    journal: &'a Journal<'a, H>,
-    claims: Claims<'a, H>,
+pub(crate) struct Steward<'a, F> {
+    fs: &'a F,
+    journal: &'a Journal<'a, F>,
+    claims: Claims<'a, F>,
     who: &'a Principals,
     ask_owner: AskOwner<'a>,
 }
 
-impl<'a, H: Host> Steward<'a, H> {
+impl<'a, F: FileSystem> Steward<'a, F> {
     pub(crate) fn new(
-        journal: &'a Journal<'a, H>,
+        journal: &'a Journal<'a, F>,
         who: &'a Principals,
         ask_owner: AskOwner<'a>,
     ) -> Self {
-        Self { host: journal.host, journal, claims: Claims::new(journal), who, ask_owner }
+        Self { fs: journal.fs, journal, claims: Claims::new(journal), who, ask_owner }
     }
 
     /// Tries `action`, and once more after the owner has unlocked `path`.
-    fn insist<T>(&mut self, path: &Path, action: impl Fn(&H) -> io::Result<T>) -> io::Result<T> {
-        action(self.host).or_else(|error| {
+    fn insist<T>(&mut self, path: &Path, action: impl Fn(&F) -> io::Result<T>) -> io::Result<T> {
+        action(self.fs).or_else(|error| {
             if error.kind() != io::ErrorKind::PermissionDenied {
                 return Err(error);
             }
             (self.ask_owner)(path);
-            action(self.host)
+            action(self.fs)
         })
     }
 
@@ -162,25 +162,25 @@ impl<'a, H: Host> Steward<'a, H> {
     }
 
     fn reclaim_one(&mut self, path: &Path, accounts: &Accounts) -> io::Result<Vec<PathBuf>> {
-        let (facts, descriptor) = self.insist(path, |host| host.inspect(path))?;
+        let (facts, descriptor) = self.insist(path, |fs| fs.inspect(path))?;
         if accounts.own(&descriptor) {
-            let object = self.insist(path, |host| host.open(path, Intent::Own))?;
+            let object = self.insist(path, |fs| fs.open(path, Intent::Own))?;
             let _turn = self.journal.lock_for_editing()?;
             // Another run may have put something else there since.
-            if self.host.facts(&object)?.identity == facts.identity {
-                let rightful = self.rightful(path, facts, &self.host.descriptor(&object)?)?;
-                self.host.set_dacl(&object, &rightful)?;
-                self.host.set_owner(&object, &self.who.user)?;
+            if self.fs.facts(&object)?.identity == facts.identity {
+                let rightful = self.rightful(path, facts, &self.fs.descriptor(&object)?)?;
+                self.fs.set_dacl(&object, &rightful)?;
+                self.fs.set_owner(&object, &self.who.user)?;
             }
         }
-        let names = if facts.shape == Shape::Folder { self.host.list(path)? } else { Vec::new() };
+        let names = if facts.shape == Shape::Folder { self.fs.list(path)? } else { Vec::new() };
         Ok(names.iter().map(|name| path.join(name)).collect())
     }
 
     /// The list that `path` inherits, and what is on record for it: it may have become another
     /// run's root, or be protected or hidden by one. A command can imitate such entries.
     fn rightful(&self, path: &Path, facts: Facts, found: &Descriptor) -> io::Result<Descriptor> {
-        let (_, parent) = self.host.inspect(path.parent().unwrap_or(path))?;
+        let (_, parent) = self.fs.inspect(path.parent().unwrap_or(path))?;
         let mut rightful = parent.for_child(facts.is_folder(), &self.who.user);
         let is_ours = self.who.recognizer();
         let explicit = || found.entries().iter().filter(|entry| !entry.is_inherited());
@@ -230,7 +230,7 @@ impl<'a, H: Host> Steward<'a, H> {
         // A new link higher up would supply the name just as well.
         for path in protected.ancestors() {
             let accounts = self.who.accounts.as_ref();
-            let is_an_accounts = match self.insist(path, |host| host.inspect(path)) {
+            let is_an_accounts = match self.insist(path, |fs| fs.inspect(path)) {
                 Ok((facts, _)) if path != protected && facts.shape != Shape::Link => break,
                 Ok((_, descriptor)) => accounts.is_some_and(|accounts| accounts.own(&descriptor)),
                 Err(error) => match error.kind() {
@@ -245,9 +245,9 @@ impl<'a, H: Host> Steward<'a, H> {
             }
             let mut names = (1..=MOST_SET_ASIDE)
                 .map(|number| path.with_added_extension(format!("set-aside-{number}")));
-            let is_free = |name: &PathBuf| matches!(if_present(self.host.inspect(name)), Ok(None));
+            let is_free = |name: &PathBuf| matches!(if_present(self.fs.inspect(name)), Ok(None));
             let aside = names.find(is_free).ok_or(io::ErrorKind::AlreadyExists)?;
-            self.insist(path, |host| host.rename(path, &aside))?;
+            self.insist(path, |fs| fs.rename(path, &aside))?;
             let outcome = format!("set aside as {}", shown(&aside));
             changed.insert(aside);
             return Ok(Some(outcome));

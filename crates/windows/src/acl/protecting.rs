@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use super::claims::Claims;
 use super::walk::Children;
 use super::{Granter, Record};
-use crate::host::{Host, Intent};
+use crate::file_system::{FileSystem, Intent};
 use crate::plan::Grant;
 use crate::security::{Ace, Sid, inherit, rights};
 
-impl<H: Host> Granter<'_, H> {
+impl<F: FileSystem> Granter<'_, F> {
     /// Unlike a right, protection stops at no protected list, and must not lose to an entry
     /// that comes before it. Returns what stays writable, or could not be edited.
     pub(super) fn protect_tree(&self, grant: &Grant, record: &Record) -> io::Result<Vec<PathBuf>> {

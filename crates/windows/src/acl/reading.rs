@@ -8,10 +8,12 @@ use hedgerow_policy::text::{digest, os_list};
 use hedgerow_policy::{Access, Reason, real_path};
 use serde::{Deserialize, Serialize};
 
+use super::credentials::Credentials;
 use super::journal::VERSION;
-use super::spared::Spared;
 use super::{Granter, Journal, Stored};
-use crate::host::{Host, Intent, Locking, Shape, Volume, folded, if_present, is_within};
+use crate::file_system::{
+    FileSystem, Intent, Locking, Shape, Volume, folded, if_present, is_within,
+};
 use crate::plan::environment::Environment;
 use crate::plan::{Grant, Kind, Plan};
 
@@ -39,8 +41,8 @@ pub(crate) struct Task {
     round: u64,
     grants: Vec<Grant>,
     /// Credentials, which must stay without an entry.
-    #[serde(with = "os_list")]
-    spared: Vec<PathBuf>,
+    #[serde(with = "os_list", rename = "spared")]
+    credentials: Vec<PathBuf>,
     /// Those of them that are searched for files which were moved in with one.
     #[serde(with = "os_list")]
     swept: Vec<PathBuf>,
@@ -58,10 +60,10 @@ pub(crate) struct Progress {
 
 impl Task {
     /// `system` are Windows' own folders, of which only the top is checked.
-    pub(crate) fn new(host: &impl Host, plan: &Plan, system: &[PathBuf], round: u64) -> Self {
+    pub(crate) fn new(fs: &impl FileSystem, plan: &Plan, system: &[PathBuf], round: u64) -> Self {
         let policy = plan.policy;
         let (home, app_data) = (&policy.folders.home, policy.folders.home.join("AppData"));
-        let mut avoided = plan.spared.clone();
+        let mut avoided = plan.credentials.clone();
         let is_avoided = |rule: &&hedgerow_policy::Rule| {
             (rule.access == Access::Hidden || rule.reason == Reason::Reveal)
                 && policy.paths.access_above(&rule.path) != Access::Write
@@ -84,22 +86,22 @@ impl Task {
         tools.extend(TOOLCHAINS_IN_APP_DATA.map(|[area, name]| app_data.join(area).join(name)));
 
         let mut grants: Vec<Grant> = system.iter().map(|top| Grant::new(top, Kind::Pass)).collect();
-        for folder in tools.iter().filter(|folder| host.inspect(folder).is_ok()) {
+        for folder in tools.iter().filter(|folder| fs.inspect(folder).is_ok()) {
             if !avoided.iter().any(|path| is_within(folder, path)) {
                 grants
                     .extend(folder.ancestors().skip(1).map(|above| Grant::new(above, Kind::Pass)));
-                split(host, folder, &avoided, &mut grants);
+                split(fs, folder, &avoided, &mut grants);
             }
         }
         // Being above AppData, the profile is split like any folder that holds a hidden path.
         avoided.push(app_data.clone());
-        split(host, home, &avoided, &mut grants);
+        split(fs, home, &avoided, &mut grants);
         let mut seen = std::collections::HashSet::new();
         grants.retain(|grant| seen.insert((folded(&grant.path), grant.kind == Kind::Pass)));
         // Browsers' profiles are large, and nobody moves a key into one.
         let swept =
-            plan.spared.iter().filter(|path| !is_within(path, &app_data)).cloned().collect();
-        Self { version: VERSION, round, grants, spared: plan.spared.clone(), swept }
+            plan.credentials.iter().filter(|path| !is_within(path, &app_data)).cloned().collect();
+        Self { version: VERSION, round, grants, credentials: plan.credentials.clone(), swept }
     }
 
     fn name(&self) -> io::Result<String> {
@@ -107,7 +109,7 @@ impl Task {
     }
 
     /// Leaves the task for [`work`], and says whether a worker has to be started for it.
-    pub(crate) fn post<H: Host>(&self, journal: &Journal<H>) -> io::Result<bool> {
+    pub(crate) fn post<F: FileSystem>(&self, journal: &Journal<F>) -> io::Result<bool> {
         let name = self.name()?;
         if progress(journal).is_some_and(|last| last.task == name && last.done == last.total) {
             return Ok(false);
@@ -122,44 +124,44 @@ impl Task {
 
 /// Grants all of `path`, or where an inheritable entry would reach something to be avoided,
 /// the folder alone and then each child.
-fn split(host: &impl Host, path: &Path, avoided: &[PathBuf], grants: &mut Vec<Grant>) {
+fn split(fs: &impl FileSystem, path: &Path, avoided: &[PathBuf], grants: &mut Vec<Grant>) {
     if avoided.iter().any(|other| is_within(path, other)) {
         return;
     }
     if !avoided.iter().any(|other| is_within(other, path)) {
         return grants.push(Grant::new(path, Kind::Read));
     }
-    if host.inspect(path).is_ok_and(|(facts, _)| facts.shape == Shape::Folder) {
+    if fs.inspect(path).is_ok_and(|(facts, _)| facts.shape == Shape::Folder) {
         grants.push(Grant::new(path, Kind::Pass));
-        let mut names = host.list(path).unwrap_or_default();
+        let mut names = fs.list(path).unwrap_or_default();
         // The registry's files are the user's settings and secrets, not any tool's.
         names.retain(|name| !name.to_string_lossy().to_lowercase().starts_with("ntuser."));
         names.sort();
-        names.iter().for_each(|name| split(host, &path.join(name), avoided, grants));
+        names.iter().for_each(|name| split(fs, &path.join(name), avoided, grants));
     }
 }
 
-pub(crate) fn progress<H: Host>(journal: &Journal<H>) -> Option<Progress> {
+pub(crate) fn progress<F: FileSystem>(journal: &Journal<F>) -> Option<Progress> {
     match journal.load(&journal.path(PROGRESS)) {
         Stored::Sound(progress) => Some(progress),
         _ => None,
     }
 }
 
-pub(crate) fn is_working<H: Host>(journal: &Journal<H>) -> io::Result<bool> {
+pub(crate) fn is_working<F: FileSystem>(journal: &Journal<F>) -> io::Result<bool> {
     Ok(journal.lock_if_free(LOCK)?.is_none())
 }
 
 /// Withdraws the task, and waits for the worker to finish the folder that it is in.
-pub(crate) fn stop<H: Host>(journal: &Journal<H>) -> io::Result<H::Lock> {
-    if_present(journal.host.remove(&journal.path(TASK)))?;
+pub(crate) fn stop<F: FileSystem>(journal: &Journal<F>) -> io::Result<F::Lock> {
+    if_present(journal.fs.remove(&journal.path(TASK)))?;
     let lock = journal.lock(LOCK, Locking::Exclusive)?;
-    if_present(journal.host.remove(&journal.path(PROGRESS)))?;
+    if_present(journal.fs.remove(&journal.path(PROGRESS)))?;
     Ok(lock)
 }
 
 /// Does the posted task. What an earlier worker finished costs one descriptor to confirm.
-pub(crate) fn work<H: Host>(granter: &Granter<H>) -> io::Result<()> {
+pub(crate) fn work<F: FileSystem>(granter: &Granter<F>) -> io::Result<()> {
     let journal = granter.journal;
     let Some(_lock) = journal.lock_if_free(LOCK)? else { return Ok(()) };
     let Stored::Sound(task @ Task { version: VERSION, .. }) = journal.load(&journal.path(TASK))
@@ -175,10 +177,10 @@ pub(crate) fn work<H: Host>(granter: &Granter<H>) -> io::Result<()> {
         }
     }
     for grant in &task.grants {
-        if if_present(journal.host.read(&journal.path(TASK)))?.is_none() {
+        if if_present(journal.fs.read(&journal.path(TASK)))?.is_none() {
             return Ok(());
         }
-        match granter.grant_reading(grant, &task.spared) {
+        match granter.grant_reading(grant, &task.credentials) {
             Ok(missed) if !missed.contains(&grant.path) => {}
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             _ => progress.skipped.push(grant.path.to_string_lossy().into_owned()),
@@ -189,15 +191,15 @@ pub(crate) fn work<H: Host>(granter: &Granter<H>) -> io::Result<()> {
     Ok(())
 }
 
-impl<H: Host> Granter<'_, H> {
-    fn grant_reading(&self, grant: &Grant, spared: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
-        let host = self.journal.host;
-        if host.volume(&grant.path)? != Volume::Suitable {
+impl<F: FileSystem> Granter<'_, F> {
+    fn grant_reading(&self, grant: &Grant, credentials: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+        let fs = self.journal.fs;
+        if fs.volume(&grant.path)? != Volume::Suitable {
             return Ok(vec![grant.path.clone()]);
         }
-        let (facts, descriptor) = host.inspect(&grant.path)?;
+        let (facts, descriptor) = fs.inspect(&grant.path)?;
         let record = self.record(grant, &[], facts);
-        let spared = Spared::below(host, &grant.path, spared);
+        let credentials = Credentials::below(fs, &grant.path, credentials);
         // A file that stopped inheriting was locked down on purpose, as keys are.
         let is_private = facts.shape == Shape::File && descriptor.protected;
         let is_tree = grant.kind == Kind::Read && facts.is_folder();
@@ -208,10 +210,10 @@ impl<H: Host> Granter<'_, H> {
         if is_private
             || facts.shape == Shape::Link
             || !is_needed
-            || spared.holds(&grant.path, facts)?
+            || credentials.holds(&grant.path, facts)?
         {
             return Ok(Vec::new());
         }
-        self.ensure(grant, record, &descriptor, &spared, &mut Vec::new())
+        self.ensure(grant, record, &descriptor, &credentials, &mut Vec::new())
     }
 }

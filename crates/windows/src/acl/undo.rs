@@ -10,15 +10,15 @@ use hedgerow_policy::{Error, Result};
 use super::claims::Claims;
 use super::walk::{Children, Walk};
 use super::{Journal, Record, Stored, hand_down};
-use crate::host::{Host, Intent, cannot, if_present};
+use crate::file_system::{FileSystem, Intent, cannot, if_present};
 use crate::plan::Principals;
 use crate::security::{Ace, Effect, rights};
 
 /// Ends every lease that no live run holds, a crashed run's included.
-pub(crate) fn end_leases<H: Host>(journal: &Journal<H>) -> io::Result<()> {
+pub(crate) fn end_leases<F: FileSystem>(journal: &Journal<F>) -> io::Result<()> {
     for file in journal.record_files(true)? {
         let Stored::Sound(record) = journal.record(&file) else { continue };
-        let Some(_lock) = journal.lock_if_free(&Journal::<H>::lease_lock(&record))? else {
+        let Some(_lock) = journal.lock_if_free(&Journal::<F>::lease_lock(&record))? else {
             continue;
         };
         // Between the reading and the lock, another run may have ended or renewed it.
@@ -32,18 +32,18 @@ pub(crate) fn end_leases<H: Host>(journal: &Journal<H>) -> io::Result<()> {
             // Uninstall will try again, and say what is in its way.
             journal.enter(&lasting)?;
         }
-        journal.host.remove(&file)?;
+        journal.fs.remove(&file)?;
     }
     Ok(())
 }
 
 /// Removes one record's entries, and says whether it reached them all.
-fn withdraw<H: Host>(journal: &Journal<H>, record: &Record) -> io::Result<bool> {
+fn withdraw<F: FileSystem>(journal: &Journal<F>, record: &Record) -> io::Result<bool> {
     // A run that finds the entries gone from the top must also find the record unfinished.
     journal.enter(&Record { is_complete: false, ..record.clone() })?;
     let is_its = |entry: &Ace| record.entries.iter().any(|own| own.is_like(entry));
     let (claims, mut is_gone) = (Claims::new(journal), true);
-    for top in places(journal.host, record)? {
+    for top in places(journal.fs, record)? {
         let walk = Walk { journal, intent: Intent::Edit, progress: &|_| () };
         let refused = walk.run(&top, |mut visit| {
             if visit.parent.is_none() {
@@ -63,8 +63,8 @@ fn withdraw<H: Host>(journal: &Journal<H>, record: &Record) -> io::Result<bool> 
 }
 
 /// Where `record`'s entries may be: at its path, and wherever that object has moved to.
-fn places(host: &impl Host, record: &Record) -> io::Result<Vec<PathBuf>> {
-    let there = match host.inspect(&record.path) {
+fn places(fs: &impl FileSystem, record: &Record) -> io::Result<Vec<PathBuf>> {
+    let there = match fs.inspect(&record.path) {
         Ok((facts, _)) if facts.identity == record.identity => {
             return Ok(vec![record.path.clone()]);
         }
@@ -72,7 +72,7 @@ fn places(host: &impl Host, record: &Record) -> io::Result<Vec<PathBuf>> {
         Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
         _ => Some(record.path.clone()),
     };
-    Ok(there.into_iter().chain(if_present(host.locate(&record.path, record.identity))?).collect())
+    Ok(there.into_iter().chain(if_present(fs.locate(&record.path, record.identity))?).collect())
 }
 
 /// The whole journal.
@@ -82,11 +82,11 @@ pub(crate) struct Inventory {
 }
 
 impl Inventory {
-    pub(crate) fn take<H: Host>(journal: &Journal<H>) -> Result<Self> {
+    pub(crate) fn take<F: FileSystem>(journal: &Journal<F>) -> Result<Self> {
         Self::read(journal).map_err(cannot("read", &journal.path("")))
     }
 
-    pub(super) fn read<H: Host>(journal: &Journal<H>) -> io::Result<Self> {
+    pub(super) fn read<F: FileSystem>(journal: &Journal<F>) -> io::Result<Self> {
         let mut inventory = Self { records: Vec::new(), damaged: Vec::new() };
         for file in [journal.record_files(false)?, journal.record_files(true)?].concat() {
             match journal.record(&file) {
@@ -100,7 +100,7 @@ impl Inventory {
     }
 
     /// Every tree in which a sandbox account could create files.
-    pub(crate) fn shared_roots(&self, host: &impl Host) -> io::Result<Vec<PathBuf>> {
+    pub(crate) fn shared_roots(&self, fs: &impl FileSystem) -> io::Result<Vec<PathBuf>> {
         let is_shared = |entry: &Ace| {
             entry.effect == Effect::Allow
                 && entry.mask == rights::MODIFY
@@ -108,15 +108,15 @@ impl Inventory {
         };
         let mut roots = Vec::new();
         for record in self.records.iter().filter(|record| record.entries.iter().any(is_shared)) {
-            roots.extend(places(host, record)?);
+            roots.extend(places(fs, record)?);
         }
         Ok(roots)
     }
 
     /// Removes every recorded entry, and then the records. Nobody else's entry changes.
-    pub(crate) fn remove<H: Host>(
+    pub(crate) fn remove<F: FileSystem>(
         &self,
-        journal: &Journal<H>,
+        journal: &Journal<F>,
         who: &Principals,
         dry_run: bool,
         report: &dyn Fn(&str),
@@ -129,7 +129,7 @@ impl Inventory {
         let is_ours = |entry: &Ace| is_recognized(entry) || recorded.contains(&form(entry));
         let mut tops = Tops::new();
         for record in &self.records {
-            for top in places(journal.host, record).map_err(cannot("find", &record.path))? {
+            for top in places(journal.fs, record).map_err(cannot("find", &record.path))? {
                 *tops.entry(top).or_default() |= record.entries.iter().any(Ace::is_inheritable);
             }
         }
@@ -161,7 +161,7 @@ impl Inventory {
             ));
         }
         for file in self.records.iter().filter(|_| !dry_run).map(|record| journal.file_of(record)) {
-            journal.host.remove(&file).map_err(cannot("remove", &file))?;
+            journal.fs.remove(&file).map_err(cannot("remove", &file))?;
         }
         Ok(())
     }
@@ -171,8 +171,8 @@ impl Inventory {
 type Tops = BTreeMap<PathBuf, bool>;
 
 /// Strikes from `others` what it meets on the way. Returns what is known to keep an entry.
-fn strip<H: Host>(
-    walk: &Walk<H>,
+fn strip<F: FileSystem>(
+    walk: &Walk<F>,
     (top, is_tree): (&Path, bool),
     others: &mut Tops,
     is_ours: impl Fn(&Ace) -> bool,
@@ -184,7 +184,7 @@ fn strip<H: Host>(
     })?;
     let mut stuck = Vec::new();
     for path in refused {
-        match if_present(walk.journal.host.inspect(&path)) {
+        match if_present(walk.journal.fs.inspect(&path)) {
             Ok(Some((_, left))) if left.entries().iter().any(&is_ours) => stuck.push(path),
             Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
             _ => {}

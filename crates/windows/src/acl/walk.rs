@@ -11,7 +11,7 @@ use std::rc::Rc;
 use hedgerow_policy::text::shown;
 
 use super::Journal;
-use crate::host::{Facts, Host, Intent, Shape};
+use crate::file_system::{Facts, FileSystem, Intent, Shape};
 use crate::security::Descriptor;
 
 /// Objects edited under one hold of the lock, so that no walk keeps another waiting long.
@@ -33,8 +33,8 @@ pub(crate) enum Children {
     Skip,
 }
 
-pub(crate) struct Walk<'a, H> {
-    pub(crate) journal: &'a Journal<'a, H>,
+pub(crate) struct Walk<'a, F> {
+    pub(crate) journal: &'a Journal<'a, F>,
     /// With [`Intent::Inspect`] nothing is written.
     pub(crate) intent: Intent,
     pub(crate) progress: &'a dyn Fn(&str),
@@ -49,7 +49,7 @@ struct Parent {
 
 type Pending = (PathBuf, Option<Rc<RefCell<Parent>>>);
 
-impl<H: Host> Walk<'_, H> {
+impl<F: FileSystem> Walk<'_, F> {
     /// Visits parents before children, and never goes through a link. Returns what the user
     /// has no right to list or to edit.
     pub(crate) fn run(
@@ -95,31 +95,31 @@ impl<H: Host> Walk<'_, H> {
         batch: usize,
         visitor: &mut impl FnMut(Visit) -> io::Result<Children>,
     ) -> io::Result<Vec<Pending>> {
-        let host = self.journal.host;
+        let fs = self.journal.fs;
         let mut parent = parent.as_deref().map(RefCell::borrow_mut);
         // Between batches another walk may have protected the folder. Going by its old list
         // would put this walk's rights before that walk's denials.
         if let Some(stale) = parent.as_mut().filter(|kept| self.is_editing() && kept.batch != batch)
         {
-            let (_, descriptor) = host.inspect(path.parent().unwrap_or(path))?;
+            let (_, descriptor) = fs.inspect(path.parent().unwrap_or(path))?;
             **stale = Parent { descriptor, batch };
         }
         let parent = parent.as_ref().map(|parent| &parent.descriptor);
         // What cannot be edited may need no edit, and may hold things that can.
-        let object = host.open(path, self.intent).or_else(|error| match error.kind() {
-            io::ErrorKind::PermissionDenied => host.open(path, Intent::Inspect),
+        let object = fs.open(path, self.intent).or_else(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => fs.open(path, Intent::Inspect),
             _ => Err(error),
         })?;
-        let (facts, before) = (host.facts(&object)?, host.descriptor(&object)?);
+        let (facts, before) = (fs.facts(&object)?, fs.descriptor(&object)?);
         let mut descriptor = before.clone();
         let children = visitor(Visit { path, facts, parent, descriptor: &mut descriptor })?;
         if descriptor != before && self.is_editing() {
-            host.set_dacl(&object, &descriptor)?;
+            fs.set_dacl(&object, &descriptor)?;
         }
         if children == Children::Skip || facts.shape != Shape::Folder {
             return Ok(Vec::new());
         }
         let folder = Some(Rc::new(RefCell::new(Parent { descriptor, batch })));
-        Ok(host.list(path)?.iter().map(|name| (path.join(name), folder.clone())).collect())
+        Ok(fs.list(path)?.iter().map(|name| (path.join(name), folder.clone())).collect())
     }
 }

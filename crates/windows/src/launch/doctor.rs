@@ -11,7 +11,7 @@ use super::{elevated, failed, plan_for, ports, random_number, tools};
 use crate::acl::audit::open_folders;
 use crate::acl::undo::Inventory;
 use crate::acl::{Granter, Journal, reading};
-use crate::host::Intent;
+use crate::file_system::Intent;
 use crate::plan::Plan;
 use crate::setup::Machine;
 use crate::setup::enrolment::REPAIR;
@@ -155,11 +155,11 @@ pub fn repair(policy: &Policy, report: &dyn Fn(&str)) -> Result<()> {
     let session = Session::open()?;
     let plan = plan_for(policy, session.backend(policy.backend)?)?;
     let run = format!("{:032x}", random_number()?);
-    session.keep(&policy.folders.state, None, report, |keeper| {
-        let prepared = keeper.prepare(&plan, &run)?;
+    session.with_acls(&policy.folders.state, None, report, |manager| {
+        let prepared = manager.prepare(&plan, &run)?;
         let granter = Granter {
-            journal: keeper.journal,
-            who: &keeper.enrolled.under(&plan),
+            journal: manager.journal,
+            who: &manager.enrolled.under(&plan),
             progress: report,
         };
         for path in granter.audit(&plan, Intent::Edit)? {
@@ -167,7 +167,7 @@ pub fn repair(policy: &Policy, report: &dyn Fn(&str)) -> Result<()> {
         }
         let (mut found, everything) =
             (prepared.leftovers.clone(), prepared.shared_roots().iter().cloned().collect());
-        let cleared = keeper.clear_up(prepared, everything, &policy.paths, &mut found);
+        let cleared = manager.clear_up(prepared, everything, &policy.paths, &mut found);
         found.iter().for_each(|denial| report(&format!("{}: {}", denial.target, denial.rule)));
         cleared.map_err(failed("take back the accounts' files"))
     })?;

@@ -15,8 +15,8 @@ use super::local::{Local, unseen_console};
 use super::session::Session;
 use super::tree::{Command, supervise};
 use super::{elevated, failed, plan_for, ports, program, random_number};
-use crate::acl::keeper::Prepared;
-use crate::host::{Host, cannot};
+use crate::acl::manager::Prepared;
+use crate::file_system::{FileSystem, cannot};
 use crate::plan::environment::stubs_folder;
 use crate::plan::{Plan, Restriction};
 use crate::runner::client::Runner;
@@ -69,8 +69,8 @@ pub fn launch(mut request: Request) -> Result<Launched> {
 
     let run = format!("{:032x}", random_number()?);
     let state = &policy.folders.state;
-    let prepared =
-        session.keep(state, None, &*request.progress, |keeper| keeper.prepare(&plan, &run))?;
+    let prepared = session
+        .with_acls(state, None, &*request.progress, |manager| manager.prepare(&plan, &run))?;
     prepared.leftovers.iter().for_each(|denial| request.denials.record(denial.clone()));
     let guarantees = policy.settle(prepared.guarantees.clone());
     let mut stage = Stage { session, prepared, watches: Vec::new(), desktop: None, runner: None };
@@ -99,7 +99,7 @@ pub fn launch(mut request: Request) -> Result<Launched> {
 /// What lasts as long as a confined command does.
 struct Stage {
     session: Session,
-    prepared: Prepared<<Windows as Host>::Lock>,
+    prepared: Prepared<<Windows as FileSystem>::Lock>,
     watches: Vec<Watch>,
     desktop: Option<Desktop>,
     runner: Option<(Role, Arc<Runner>)>,
@@ -147,9 +147,10 @@ impl Stage {
         let changed: BTreeSet<_> = watches.into_iter().flat_map(Watch::finish).collect();
         let (policy, progress) = (&request.policy, &*request.progress);
         let mut found = Vec::new();
-        let cleared = session.keep(&policy.folders.state, runner.clone(), progress, |keeper| {
-            keeper.clear_up(prepared, changed, &policy.paths, &mut found)
-        });
+        let cleared =
+            session.with_acls(&policy.folders.state, runner.clone(), progress, |manager| {
+                manager.clear_up(prepared, changed, &policy.paths, &mut found)
+            });
         runner.iter().for_each(|(_, runner)| runner.end());
         found.into_iter().for_each(|denial| request.denials.record(denial));
         if let Err(error) = cleared {

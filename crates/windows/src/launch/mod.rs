@@ -25,7 +25,7 @@ use session::Session;
 pub use setup::{Administration, administer, grant_reading, setup, uninstall};
 pub use tree::leave_interrupts_to_the_command;
 
-use crate::host::Host;
+use crate::file_system::FileSystem;
 use crate::plan::{self, Plan, ssh};
 use crate::win32::{Windows, system};
 

@@ -7,7 +7,7 @@ use hedgerow_policy::{Backend, Error, Result};
 
 use super::failed;
 use crate::acl::Journal;
-use crate::acl::keeper::Keeper;
+use crate::acl::manager::AclManager;
 use crate::plan::Principals;
 use crate::runner::client::Runner;
 use crate::runner::protocol::Order;
@@ -74,14 +74,14 @@ impl Session {
         )
     }
 
-    /// Lends `work` a keeper of the journal in `state`. Where a file needs its owner's help,
+    /// Lends `work` a manager of the journal in `state`. Where a file needs its owner's help,
     /// `running` is asked first, and the other accounts are logged on only then.
-    pub(super) fn keep<T>(
+    pub(super) fn with_acls<T>(
         &self,
         state: &Path,
         running: Option<(Role, Arc<Runner>)>,
         progress: &dyn Fn(&str),
-        work: impl FnOnce(&mut Keeper<Windows>) -> T,
+        work: impl FnOnce(&mut AclManager<Windows>) -> T,
     ) -> T {
         let mut idle = Role::BOTH.to_vec();
         idle.retain(|role| running.as_ref().is_none_or(|(busy, _)| busy != role));
@@ -97,7 +97,7 @@ impl Session {
             }
         };
         let (journal, enrolled) = (Journal::new(&Windows, state), self.principals());
-        work(&mut Keeper {
+        work(&mut AclManager {
             journal: &journal,
             enrolled: &enrolled,
             ask_owner: &mut ask_owner,

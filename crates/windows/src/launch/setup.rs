@@ -9,7 +9,7 @@ use hedgerow_policy::{Backend, Error, Folders, Policy, Result};
 use super::session::{Session, current_user, installation_of};
 use super::{elevated, failed, plan_for, random_number};
 use crate::acl::{Granter, Journal, reading};
-use crate::host::{Host, if_present};
+use crate::file_system::{FileSystem, if_present};
 use crate::runner::protocol::{self, Bulletin};
 use crate::security::Sid;
 use crate::setup::enrolment::{Installation, SETUP};
@@ -61,7 +61,7 @@ pub fn uninstall(folders: &Folders, dry_run: bool, report: &dyn Fn(&str)) -> Res
     let session = Session::open()?;
     let journal = Journal::new(&Windows, &folders.state).path("");
     if if_present(Windows.list(&journal)).map_err(failed("read the journal"))?.is_some() {
-        session.keep(&folders.state, None, report, |keeper| keeper.undo_all(dry_run))?;
+        session.with_acls(&folders.state, None, report, |manager| manager.undo_all(dry_run))?;
     }
     if !dry_run {
         desktop::set_admitted(&session.principals(), false);

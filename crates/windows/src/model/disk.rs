@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use super::files::Locks;
 use super::{Token, denied_unless};
-use crate::host::{Shape, Volume};
+use crate::file_system::{Shape, Volume};
 use crate::security::{Descriptor, Sid, inherit, rights};
 
 const ADD_FOLDER: u32 = 0x4;

@@ -1,4 +1,4 @@
-//! The model's answers to [`Host`]'s calls. Each is counted, may fail, and checks the token.
+//! The model's answers to [`FileSystem`]'s calls. Each is counted, may fail, and checks the token.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -9,7 +9,7 @@ use std::rc::Rc;
 
 use super::disk::Node;
 use super::{View, denied_unless};
-use crate::host::{Facts, Host, Identity, Intent, Locking, Shape, Volume};
+use crate::file_system::{Facts, FileSystem, Identity, Intent, Locking, Shape, Volume};
 use crate::security::{Descriptor, Sid, rights};
 
 const READ_ATTRIBUTES: u32 = 0x80;
@@ -89,7 +89,7 @@ impl View<'_> {
     }
 }
 
-impl Host for View<'_> {
+impl FileSystem for View<'_> {
     type Object = (usize, Intent);
     type Lock = Lock;
 

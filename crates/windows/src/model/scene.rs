@@ -11,9 +11,9 @@ use hedgerow_policy::{Backend, Denial, Policy, Reason, Result, Settings, Sources
 use super::access::logon;
 use super::files::Lock;
 use super::{Token, View, World};
-use crate::acl::keeper::{Keeper, Prepared};
+use crate::acl::manager::{AclManager, Prepared};
 use crate::acl::{Granter, Journal, ownership, reading};
-use crate::host::{Intent, Shape};
+use crate::file_system::{Intent, Shape};
 use crate::plan::{Plan, Principals, Restriction, ssh};
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 use crate::setup::enrolment::{Enrolment, Installation, RUNNER, Role, SETUP};
@@ -256,8 +256,8 @@ impl Scene {
         }
     }
 
-    pub(super) fn keep<T>(&self, work: impl FnOnce(&mut Keeper<View>) -> T) -> T {
-        let (host, enrolled) = (self.as_user(), &self.principals());
+    pub(super) fn with_acls<T>(&self, work: impl FnOnce(&mut AclManager<View>) -> T) -> T {
+        let (fs, enrolled) = (self.as_user(), &self.principals());
         let ask_owner = &mut |path: &Path| {
             for account in
                 enrolled.accounts.iter().flat_map(|them| Role::BOTH.map(|role| role.sid(them)))
@@ -270,8 +270,8 @@ impl Scene {
             }
         };
         let progress = &|line: &str| self.said.borrow_mut().push(line.to_owned());
-        let journal = &Journal::new(&host, self.journal_folder().parent().unwrap());
-        work(&mut Keeper { journal, enrolled, ask_owner, progress })
+        let journal = &Journal::new(&fs, self.journal_folder().parent().unwrap());
+        work(&mut AclManager { journal, enrolled, ask_owner, progress })
     }
 
     pub(super) fn plan<'a>(&self, policy: &'a Policy, backend: Backend) -> Result<Plan<'a>> {
@@ -284,7 +284,7 @@ impl Scene {
 
     pub(super) fn launch<'a>(&self, plan: Plan<'a>) -> Result<Run<'a>> {
         let (policy, name) = (plan.policy, self.runs.replace(self.runs.get() + 1).to_string());
-        let prepared = self.keep(|keeper| keeper.prepare(&plan, &name))?;
+        let prepared = self.with_acls(|manager| manager.prepare(&plan, &name))?;
         let who = self.principals().under(&plan);
         let restriction =
             Restriction::new(&who, &prepared.rules, &Sid::synthetic(&[name.as_bytes()]));
@@ -306,7 +306,8 @@ impl Scene {
     pub(super) fn finish(&self, run: Run, changed: &[PathBuf]) -> std::io::Result<Vec<Denial>> {
         let (changed, mut found) = (BTreeSet::from_iter(changed.iter().cloned()), Vec::new());
         let rules = &run.plan.policy.paths;
-        let cleared = self.keep(|keeper| keeper.clear_up(run.prepared, changed, rules, &mut found));
+        let cleared =
+            self.with_acls(|manager| manager.clear_up(run.prepared, changed, rules, &mut found));
         self.said.borrow_mut().extend(found.iter().map(|denial| denial.target.clone()));
         cleared.map(|()| found)
     }
@@ -318,7 +319,7 @@ impl Scene {
 
     /// What `doctor` finds, or with [`Intent::Edit`] what `doctor --fix` repairs.
     pub(super) fn audit(&self, plan: &Plan, intent: Intent) -> Vec<PathBuf> {
-        self.keep(|Keeper { journal, enrolled, progress, .. }| {
+        self.with_acls(|AclManager { journal, enrolled, progress, .. }| {
             let granter = Granter { journal, who: &enrolled.under(plan), progress };
             granter.audit(plan, intent).unwrap().into_iter().collect()
         })
@@ -330,13 +331,9 @@ impl Scene {
 
     /// Posts the background task, and does it if that asks for a worker.
     pub(super) fn grant_reading(&self, plan: &Plan) -> std::io::Result<()> {
-        self.keep(|Keeper { journal, enrolled, progress, .. }| {
-            let task = reading::Task::new(
-                journal.host,
-                plan,
-                &[self.at("Program Files")],
-                self.hour.get(),
-            );
+        self.with_acls(|AclManager { journal, enrolled, progress, .. }| {
+            let task =
+                reading::Task::new(journal.fs, plan, &[self.at("Program Files")], self.hour.get());
             if task.post(journal)? {
                 reading::work(&Granter { journal, who: enrolled, progress })
             } else {
@@ -347,6 +344,6 @@ impl Scene {
 
     /// The user's half of `hedgerow uninstall`.
     pub(super) fn undo(&self) -> Result<()> {
-        self.keep(|keeper| keeper.undo_all(false))
+        self.with_acls(|manager| manager.undo_all(false))
     }
 }

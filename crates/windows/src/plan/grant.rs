@@ -6,7 +6,7 @@ use hedgerow_policy::{Origin, Rule};
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
-use crate::host::{Identity, folded, is_within};
+use crate::file_system::{Identity, folded, is_within};
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 
 /// One user's sandbox accounts, and the group that holds both.

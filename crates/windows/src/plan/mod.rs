@@ -19,7 +19,7 @@ pub(crate) use grant::{Accounts, Grant, Kind, Principals};
 pub(crate) use outline::example_outline;
 pub(crate) use token::Restriction;
 
-use crate::host::is_within;
+use crate::file_system::is_within;
 
 /// The kernel takes 4,096 restricting SIDs at most, and the user's groups may be among them.
 const MOST_RULE_SIDS: usize = 3000;
@@ -31,7 +31,7 @@ pub(crate) struct Plan<'a> {
     /// In the order of applying: each root before what lies in it, and hiding last.
     pub(crate) grants: Vec<Grant>,
     /// Credentials, which no allowing entry may reach.
-    pub(crate) spared: Vec<PathBuf>,
+    pub(crate) credentials: Vec<PathBuf>,
 }
 
 impl<'a> Plan<'a> {
@@ -41,7 +41,7 @@ impl<'a> Plan<'a> {
             policy,
             is_elevated: backend == Backend::Elevated && !policy.is_unconfined(),
             grants: Vec::new(),
-            spared: [&credentials(policy), ssh].concat(),
+            credentials: [&credentials(policy), ssh].concat(),
         };
         plan.refuse_options()?;
         for rule in policy.paths.iter().filter(|_| !policy.is_unconfined()) {
@@ -135,7 +135,7 @@ impl<'a> Plan<'a> {
     fn needs_grant(&self, rule: &Rule) -> bool {
         !self.is_writable_above(&rule.path)
             || (!self.is_full_access()
-                && (rule.entry == Entry::Folder || self.is_spared(&rule.path)))
+                && (rule.entry == Entry::Folder || self.is_credential(&rule.path)))
     }
 
     fn is_revealed(&self, rule: &Rule) -> bool {
@@ -147,7 +147,7 @@ impl<'a> Plan<'a> {
         if rule.access == Access::Write {
             if self.needs_grant(rule) {
                 // The group's entry would let every later command read the credentials.
-                let is_leased = self.is_elevated && self.is_spared(&rule.path);
+                let is_leased = self.is_elevated && self.is_credential(&rule.path);
                 self.grants.push(Grant {
                     is_leased,
                     variant: self.variant(&rule.path),
@@ -208,7 +208,7 @@ impl<'a> Plan<'a> {
                     || self.is_revealed(rule)
                     || self.is_writable_above(&rule.path)
             });
-            if !is_covered && !self.is_spared(path) {
+            if !is_covered && !self.is_credential(path) {
                 self.grants.push(Grant::new(
                     path,
                     if self.is_too_wide(path) { Kind::Pass } else { Kind::Read },
@@ -222,7 +222,7 @@ impl<'a> Plan<'a> {
         }
         let reached: Vec<PathBuf> = self.grants.iter().map(|grant| grant.path.clone()).collect();
         for above in reached.iter().flat_map(|path| path.ancestors().skip(1)) {
-            if paths.closest(above).is_none() && !self.is_spared(above) {
+            if paths.closest(above).is_none() && !self.is_credential(above) {
                 self.grants.push(Grant::new(above, Kind::Pass));
             }
         }
@@ -231,8 +231,8 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn is_spared(&self, path: &Path) -> bool {
-        self.spared.iter().any(|spared| is_within(path, spared))
+    fn is_credential(&self, path: &Path) -> bool {
+        self.credentials.iter().any(|credential| is_within(path, credential))
     }
 
     pub(crate) fn guarantees(&self) -> Guarantees {

@@ -10,7 +10,7 @@ use hedgerow_policy::{Backend, Entry, Policy, Result};
 use super::environment::Environment;
 use super::{Accounts, Grant, Kind, Plan, Principals, Restriction, ssh};
 use crate::acl::journal_folder;
-use crate::host::Identity;
+use crate::file_system::Identity;
 use crate::security::{Ace, Descriptor, Effect, Sid, inherit, rights};
 use crate::setup::enrolment::{RUNNER, Role};
 use crate::setup::network::{self, Ports};

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::host::is_within;
+use crate::file_system::is_within;
 
 /// Configuration files read at most, which also ends a circle of includes.
 const MOST_SETTINGS_FILES: usize = 64;

@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 
 use super::Machine;
 use super::network::Ports;
-use crate::host::{Host, cannot, if_present};
+use crate::file_system::{FileSystem, cannot, if_present};
 use crate::plan::Accounts;
 use crate::security::Sid;
 
@@ -78,16 +78,16 @@ impl Installation {
     }
 
     /// Whether setup has at least begun.
-    pub(crate) fn exists(&self, host: &impl Host) -> bool {
-        !matches!(if_present(host.inspect(&self.folder)), Ok(None))
+    pub(crate) fn exists(&self, fs: &impl FileSystem) -> bool {
+        !matches!(if_present(fs.inspect(&self.folder)), Ok(None))
     }
 
     /// `None` where setup never ran. A broken setup is an error, never a weaker sandbox.
-    pub(crate) fn enrolment(&self, host: &impl Host) -> Result<Option<Enrolment>> {
-        if !self.exists(host) {
+    pub(crate) fn enrolment(&self, fs: &impl FileSystem) -> Result<Option<Enrolment>> {
+        if !self.exists(fs) {
             return Ok(None);
         }
-        let enrolment = self.stored(host).ok_or_else(|| {
+        let enrolment = self.stored(fs).ok_or_else(|| {
             broken(format!(
                 "{} is missing, damaged or another release's",
                 shown(&self.enrolment_file())
@@ -95,14 +95,14 @@ impl Installation {
         })?;
         let needed = Role::BOTH.map(|role| self.password_file(role));
         for file in needed.into_iter().chain([RUNNER, SETUP].map(|name| self.folder.join(name))) {
-            host.inspect(&file).map_err(|error| broken(format!("{}: {error}", shown(&file))))?;
+            fs.inspect(&file).map_err(|error| broken(format!("{}: {error}", shown(&file))))?;
         }
         Ok(Some(enrolment))
     }
 
-    pub(crate) fn stored(&self, host: &impl Host) -> Option<Enrolment> {
+    pub(crate) fn stored(&self, fs: &impl FileSystem) -> Option<Enrolment> {
         let enrolment: Enrolment =
-            serde_json::from_slice(&host.read(&self.enrolment_file()).ok()?).ok()?;
+            serde_json::from_slice(&fs.read(&self.enrolment_file()).ok()?).ok()?;
         (enrolment.version == VERSION).then_some(enrolment)
     }
 

@@ -7,17 +7,17 @@ use hedgerow_policy::text::shown;
 use hedgerow_policy::{Error, Result};
 
 use crate::acl::audit::{is_in_a_root, is_open_to_commands};
-use crate::host::{Host, Shape, cannot};
+use crate::file_system::{FileSystem, Shape, cannot};
 
 /// Reads a helper, provided that no confined command can have changed it or its folder.
-pub(crate) fn read_helper(host: &impl Host, folder: &Path, name: &str) -> Result<Vec<u8>> {
+pub(crate) fn read_helper(fs: &impl FileSystem, folder: &Path, name: &str) -> Result<Vec<u8>> {
     let file = folder.join(name);
     let missing = |error| {
         cannot("read", &file)(error)
             .with_remedy("install Hedgerow's three executables in one folder")
     };
     for (height, path) in file.ancestors().enumerate() {
-        let is_doubtful = match host.inspect(path) {
+        let is_doubtful = match fs.inspect(path) {
             Ok((facts, descriptor)) if height < 2 => {
                 facts.shape == Shape::Link || is_open_to_commands(&descriptor)
             }
@@ -33,5 +33,5 @@ pub(crate) fn read_helper(host: &impl Host, folder: &Path, name: &str) -> Result
             ));
         }
     }
-    host.read(&file).map_err(missing)
+    fs.read(&file).map_err(missing)
 }

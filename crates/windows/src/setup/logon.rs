@@ -10,7 +10,7 @@ use hedgerow_policy::{Error, Result};
 use super::Machine;
 use super::enrolment::{Installation, REPAIR, Role};
 use crate::acl::Journal;
-use crate::host::{Host, Locking, cannot, if_present};
+use crate::file_system::{FileSystem, Locking, cannot, if_present};
 
 const ALREADY_RUNNING: i32 = 1056;
 pub(super) const BAD_PASSWORD: i32 = 1326;
@@ -24,7 +24,7 @@ pub(crate) fn log_on<M: Machine, T>(
     (role, number): (Role, u32),
     start: impl Fn(&str, &str) -> io::Result<T>,
 ) -> Result<T> {
-    let (machine, name) = (journal.host, role.name(number));
+    let (machine, name) = (journal.fs, role.name(number));
     let _turn =
         journal.lock("logon", Locking::Exclusive).map_err(cannot("lock", &journal.path("")))?;
     let password = installation.password(machine, role)?;
@@ -58,12 +58,12 @@ pub(crate) fn log_on<M: Machine, T>(
 }
 
 /// Lets each password be tried again. For after a setup, which has found them to work.
-pub(crate) fn forget_refusals<H: Host>(journal: &Journal<H>) -> io::Result<()> {
-    let forget = |role| if_present(journal.host.remove(&refusal_file(journal, role))).map(drop);
+pub(crate) fn forget_refusals<F: FileSystem>(journal: &Journal<F>) -> io::Result<()> {
+    let forget = |role| if_present(journal.fs.remove(&refusal_file(journal, role))).map(drop);
     Role::BOTH.into_iter().try_for_each(forget)
 }
 
-fn refusal_file<H: Host>(journal: &Journal<H>, role: Role) -> PathBuf {
+fn refusal_file<F: FileSystem>(journal: &Journal<F>, role: Role) -> PathBuf {
     journal.path(format!("refused-{role:?}").to_lowercase())
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use super::network::Filter;
-use crate::host::Host;
+use crate::file_system::FileSystem;
 use crate::security::Sid;
 
 /// A local account or group.
@@ -16,7 +16,7 @@ pub(crate) struct Principal {
     pub(crate) is_usable: bool,
 }
 
-pub(crate) trait Machine: Host {
+pub(crate) trait Machine: FileSystem {
     fn is_domain_controller(&self) -> io::Result<bool>;
 
     fn group(&self, name: &str) -> io::Result<Option<Principal>>;

@@ -19,7 +19,7 @@ pub(crate) use helper::read_helper;
 pub(crate) use machine::{Machine, Principal};
 use network::{PortRange, Ports};
 
-use crate::host::{Intent, cannot, if_present};
+use crate::file_system::{Intent, cannot, if_present};
 use crate::plan::Accounts;
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 

@@ -31,7 +31,9 @@ use windows_sys::Win32::System::SystemServices::FILE_PERSISTENT_ACLS;
 use windows_sys::Win32::System::WindowsProgramming::DRIVE_REMOTE;
 
 use super::{Windows, check, check_status, is_any_of, objects, owned, text_in, units, wide};
-use crate::host::{Facts, Host, Identity, Intent, Locking, Shape, Volume, folded, if_present};
+use crate::file_system::{
+    Facts, FileSystem, Identity, Intent, Locking, Shape, Volume, folded, if_present,
+};
 use crate::security::{Descriptor, Sid};
 
 const SHARING: u32 = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
@@ -163,7 +165,7 @@ fn identity(object: &File) -> io::Result<Identity> {
     Ok(Identity { volume: found.VolumeSerialNumber, file: [file as u64, (file >> 64) as u64] })
 }
 
-impl Host for Windows {
+impl FileSystem for Windows {
     type Object = File;
     type Lock = Lock;
 

@@ -5,7 +5,7 @@ use hedgerow_policy::{Backend, Mode};
 use super::oracle::{assert_follows_policy, assert_restored, wrong_changes};
 use super::{each_scene, variants};
 use crate::acl::audit::open_folders;
-use crate::host::{Host, Intent};
+use crate::file_system::{FileSystem, Intent};
 use crate::model::scene::{IN_PROFILE, Marks, ON_DRIVE, Scene};
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 

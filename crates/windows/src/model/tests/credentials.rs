@@ -7,7 +7,7 @@ use hedgerow_policy::{Backend, Mode, Settings};
 
 use super::assert_refused;
 use super::oracle::{assert_follows_policy, assert_restored};
-use crate::host::{Host, Intent, Shape};
+use crate::file_system::{FileSystem, Intent, Shape};
 use crate::model::scene::{BOTH, IN_PROFILE, Marks, Scene};
 use crate::security::{Ace, Descriptor, Effect, Sid, inherit, rights};
 use crate::setup::enrolment::Role;
@@ -57,7 +57,7 @@ fn no_right_reaches_ssh_or_what_it_links_to_or_names() {
         for alias in [at("conf/alias"), scene.home.join("alias")] {
             scene.world.disk.borrow_mut().hard_link(&ssh.join("id"), &alias);
         }
-        let assert_spared = |step| {
+        let assert_untouched = |step| {
             for top in [&ssh, &at("conf/linked"), &at("conf/named")] {
                 assert!(scene.strangers_in(top).is_empty(), "{backend} {marks:?} {step} {top:?}");
             }
@@ -65,15 +65,15 @@ fn no_right_reaches_ssh_or_what_it_links_to_or_names() {
         for change in &changes[..if backend == Backend::Elevated { 5 } else { 4 }] {
             let policy = scene.policy(change);
             let run = scene.start(&policy, backend).unwrap();
-            assert_spared("run");
+            assert_untouched("run");
             scene.audit(&run.plan, Intent::Edit);
             if run.plan.is_elevated {
                 scene.grant_reading(&run.plan).unwrap();
                 assert!(!scene.accounts_may(rights::READ_DATA, &ssh.join("id")));
             }
-            assert_spared("fix and background");
+            assert_untouched("fix and background");
             scene.finish(run, &[]).unwrap();
-            assert_spared("end");
+            assert_untouched("end");
         }
         assert_eq!(scene.strangers_in(&at("conf/other")).len(), 1, "the control");
     }

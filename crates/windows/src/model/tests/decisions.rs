@@ -8,7 +8,7 @@ use super::oracle::{
     assert_follows_policy, assert_none, assert_restored, wrong_changes, wrong_reads,
 };
 use super::{assert_refused, each_scene};
-use crate::host::{Host, Shape};
+use crate::file_system::{FileSystem, Shape};
 use crate::model::scene::{BOTH, Marks, ON_DRIVE, Scene};
 use crate::security::{Ace, Sid, inherit, rights};
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use hedgerow_policy::{Backend, GitAccess, Mode};
 
 use super::oracle::{assert_follows_policy, assert_restored};
-use crate::host::Shape;
+use crate::file_system::Shape;
 use crate::model::Fault;
 use crate::model::scene::{IN_PROFILE, Marks, Run, Scene};
 use crate::plan::Plan;

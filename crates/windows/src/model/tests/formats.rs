@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::acl::ownership::Duties;
 use crate::acl::reading::{Progress, Task};
 use crate::acl::{Record, Stored};
-use crate::host::Identity;
+use crate::file_system::Identity;
 use crate::model::scene::Scene;
 use crate::plan::token::confined_sid;
 use crate::plan::{Grant, Kind};
@@ -30,8 +30,8 @@ fn a_record_is_found_under_its_name_and_has_the_entries_of_today() {
     let file = scene.journal_folder().join("grants/4fc70ccb6b41c32353471c6143b1731d.json");
     scene.add(&file);
     scene.overwrite(&file, text.as_bytes());
-    assert_eq!(scene.keep(|keeper| keeper.journal.file_of(&record)), file);
-    let stored = scene.keep(|keeper| keeper.journal.record(&file));
+    assert_eq!(scene.with_acls(|manager| manager.journal.file_of(&record)), file);
+    let stored = scene.with_acls(|manager| manager.journal.record(&file));
     assert!(matches!(stored, Stored::Sound(stored) if stored == record));
 
     // Another SID for the same rule would mean another walk, and a second entry on every file.

@@ -6,7 +6,7 @@ use hedgerow_policy::{Backend, GitAccess, Mode, Policy};
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use super::{assert_refused, each_scene, variants};
-use crate::host::{Host, Identity, Shape, Volume};
+use crate::file_system::{FileSystem, Identity, Shape, Volume};
 use crate::model::Fault;
 use crate::model::scene::{BOTH, IN_PROFILE, Marks, Scene};
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};

@@ -8,7 +8,7 @@ use hedgerow_policy::{Backend, GitAccess};
 use super::oracle::{assert_follows_policy, assert_restored};
 use super::{assert_refused, cases};
 use crate::acl::undo::Inventory;
-use crate::host::{Host, Intent, Shape};
+use crate::file_system::{FileSystem, Intent, Shape};
 use crate::model::files::BAD_SECTOR;
 use crate::model::scene::{BOTH, Scene};
 use crate::security::Descriptor;
@@ -20,7 +20,7 @@ impl Scene {
     }
 
     fn damaged_records(&self) -> Vec<PathBuf> {
-        self.keep(|keeper| Inventory::take(keeper.journal).unwrap().damaged)
+        self.with_acls(|manager| Inventory::take(manager.journal).unwrap().damaged)
     }
 }
 

@@ -14,12 +14,12 @@ use crate::setup::logon::{forget_refusals, log_on};
 /// Logs on, with the first attempts failing with `errors`. Also says how many were made.
 fn attempt(scene: &Scene, errors: &[i32]) -> (Result<()>, usize) {
     let (attempts, installation) = (Cell::new(0), scene.installation(&scene.user));
-    let outcome = scene.keep(|keeper| {
-        log_on(keeper.journal, &installation, (Role::Offline, 1001), |name, password| {
-            assert!(keeper.journal.lock_if_free("logon")?.is_none(), "logons take turns");
+    let outcome = scene.with_acls(|manager| {
+        log_on(manager.journal, &installation, (Role::Offline, 1001), |name, password| {
+            assert!(manager.journal.lock_if_free("logon")?.is_none(), "logons take turns");
             match errors.get(attempts.replace(attempts.get() + 1)) {
                 Some(&code) => Err(io::Error::from_raw_os_error(code)),
-                None => keeper.journal.host.try_logon(name, password),
+                None => manager.journal.fs.try_logon(name, password),
             }
         })
     });
@@ -70,6 +70,6 @@ fn a_bad_password_is_never_tried_again_until_setup_has_replaced_it() {
 fn a_good_password_that_was_once_refused_works_again_after_setup() {
     let scene = Scene::new(Backend::Elevated, &[]);
     assert!(attempt(&scene, &[1326]).0.is_err() && attempt(&scene, &[]).0.is_err());
-    scene.keep(|keeper| forget_refusals(keeper.journal)).unwrap();
+    scene.with_acls(|manager| forget_refusals(manager.journal)).unwrap();
     assert_eq!(attempt(&scene, &[]), (Ok(()), 1));
 }

@@ -22,7 +22,7 @@ use fastrand::Rng;
 use hedgerow_policy::{Backend, Result};
 
 use super::scene::{BOTH, Marks, Run, Scene};
-use crate::host::Shape;
+use crate::file_system::Shape;
 use crate::security::{Descriptor, rights};
 
 /// How many generated cases a test tries. `HEDGEROW_TEST_CASES` multiplies it.

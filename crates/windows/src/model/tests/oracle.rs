@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use hedgerow_policy::{Access, Entry, Use};
 
-use crate::host::Shape;
+use crate::file_system::Shape;
 use crate::model::Token;
 use crate::model::scene::{Run, Scene};
 use crate::security::{Descriptor, Sid, rights};

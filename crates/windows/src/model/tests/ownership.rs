@@ -5,7 +5,7 @@ use hedgerow_policy::{Backend, GitAccess, Mode};
 use super::assert_refused;
 use super::oracle::{assert_follows_policy, assert_restored};
 use crate::acl::ownership;
-use crate::host::{Host, Intent, Shape};
+use crate::file_system::{FileSystem, Intent, Shape};
 use crate::model::scene::{IN_PROFILE, Marks, ON_DRIVE, Run, Scene};
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 

@@ -7,7 +7,7 @@ use hedgerow_policy::Backend;
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use crate::acl::reading::{self, Progress};
-use crate::host::{Locking, Volume};
+use crate::file_system::{Locking, Volume};
 use crate::model::scene::{IN_PROFILE, Marks, Scene};
 use crate::security::{Ace, Descriptor, inherit, rights};
 
@@ -42,7 +42,7 @@ fn profile(marks: Marks) -> Scene {
 }
 
 fn progress(scene: &Scene) -> Progress {
-    scene.keep(|keeper| reading::progress(keeper.journal).unwrap_or_default())
+    scene.with_acls(|manager| reading::progress(manager.journal).unwrap_or_default())
 }
 
 #[track_caller]
@@ -139,10 +139,11 @@ fn a_command_starts_while_the_worker_is_busy() {
     let scene = profile(Marks::Present);
     let policy = scene.policy(|_| ());
     // The model fails a test that would wait for a lock.
-    let _worker = scene.keep(|keeper| keeper.journal.lock("reading", Locking::Exclusive)).unwrap();
+    let _worker =
+        scene.with_acls(|manager| manager.journal.lock("reading", Locking::Exclusive)).unwrap();
     let run = scene.start(&policy, Backend::Elevated).unwrap();
     scene.grant_reading(&run.plan).unwrap();
-    assert!(scene.keep(|keeper| reading::is_working(keeper.journal)).unwrap());
+    assert!(scene.with_acls(|manager| reading::is_working(manager.journal)).unwrap());
     assert_eq!(progress(&scene).done, 0);
     assert_follows_policy(&scene, &run, ());
 }

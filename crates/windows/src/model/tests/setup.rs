@@ -4,7 +4,7 @@ use hedgerow_policy::{Backend, Result};
 
 use super::assert_refused;
 use super::oracle::{assert_follows_policy, assert_restored};
-use crate::host::{Host, Shape};
+use crate::file_system::{FileSystem, Shape};
 use crate::model::machine::Directory;
 use crate::model::scene::Scene;
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};

@@ -4,7 +4,7 @@ use hedgerow_policy::{Backend, Mode};
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use super::{assert_refused, variants};
-use crate::host::Host;
+use crate::file_system::FileSystem;
 use crate::model::scene::{BOTH, IN_PROFILE, Marks, ON_DRIVE, Scene};
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 use crate::setup::SetupOptions;
@@ -36,7 +36,7 @@ fn a_dry_run_names_each_tree_and_changes_nothing() {
     let policy = scene.policy(|_| ());
     scene.run(&policy, Backend::Elevated);
     scene.world.expect(None);
-    scene.keep(|keeper| keeper.undo_all(true)).unwrap();
+    scene.with_acls(|manager| manager.undo_all(true)).unwrap();
     assert_eq!(scene.world.changes(), 0);
     for path in [&scene.workspace, &policy.temp, &policy.cache] {
         assert!(

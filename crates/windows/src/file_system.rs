@@ -67,7 +67,7 @@ pub(crate) enum Locking {
     IfFree,
 }
 
-pub(crate) trait Host {
+pub(crate) trait FileSystem {
     type Object;
     /// Held until it is dropped or its process dies.
     type Lock;

@@ -6,11 +6,11 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::host::{Facts, Host, Identity, Shape, folded, is_within};
+use crate::file_system::{Facts, FileSystem, Identity, Shape, folded, is_within};
 
 /// What a walk must leave alone.
-pub(super) struct Spared<'a, H> {
-    host: &'a H,
+pub(super) struct Credentials<'a, F> {
+    fs: &'a F,
     top: &'a Path,
     paths: &'a [PathBuf],
     /// Both are worked out on first use, which a warm run never comes to.
@@ -18,10 +18,10 @@ pub(super) struct Spared<'a, H> {
     hard_linked: OnceCell<Vec<Identity>>,
 }
 
-impl<'a, H: Host> Spared<'a, H> {
+impl<'a, F: FileSystem> Credentials<'a, F> {
     /// All of `paths` but those that `top` is in, which the user has opened on purpose.
-    pub(super) fn below(host: &'a H, top: &'a Path, paths: &'a [PathBuf]) -> Self {
-        Self { host, top, paths, folded: OnceCell::new(), hard_linked: OnceCell::new() }
+    pub(super) fn below(fs: &'a F, top: &'a Path, paths: &'a [PathBuf]) -> Self {
+        Self { fs, top, paths, folded: OnceCell::new(), hard_linked: OnceCell::new() }
     }
 
     pub(super) fn holds(&self, path: &Path, facts: Facts) -> io::Result<bool> {
@@ -46,10 +46,10 @@ impl<'a, H: Host> Spared<'a, H> {
             self.paths().map(|path| (path.clone(), true)).collect();
         let mut found = Vec::new();
         while let Some((path, is_top)) = pending.pop() {
-            let looked = self.host.inspect(&path).and_then(|(facts, _)| {
+            let looked = self.fs.inspect(&path).and_then(|(facts, _)| {
                 found.extend(facts.has_other_names.then_some(facts.identity));
                 if is_top && facts.shape == Shape::Folder {
-                    let names = self.host.list(&path)?;
+                    let names = self.fs.list(&path)?;
                     pending.extend(names.iter().map(|name| (path.join(name), false)));
                 }
                 Ok(())

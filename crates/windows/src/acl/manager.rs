@@ -10,7 +10,7 @@ use hedgerow_policy::{Denial, Error, Guarantees, Level, PathRules, Result};
 use super::ownership::{AskOwner, Pledge, Steward};
 use super::undo::{Inventory, end_leases};
 use super::{Granter, Journal, reading};
-use crate::host::{Host, Locking, cannot, if_present};
+use crate::file_system::{FileSystem, Locking, cannot, if_present};
 use crate::plan::{Kind, Plan, Principals};
 use crate::security::Sid;
 
@@ -19,8 +19,8 @@ const IN_USE: &str = "in-use";
 /// Exists once uninstall has stopped at files that it could not take back.
 const WARNED: &str = "warned";
 
-pub(crate) struct Keeper<'a, H> {
-    pub(crate) journal: &'a Journal<'a, H>,
+pub(crate) struct AclManager<'a, F> {
+    pub(crate) journal: &'a Journal<'a, F>,
     /// With the accounts if there are any, whichever back end is in use.
     pub(crate) enrolled: &'a Principals,
     pub(crate) ask_owner: AskOwner<'a>,
@@ -46,9 +46,9 @@ impl<Lock> Prepared<Lock> {
     }
 }
 
-impl<H: Host> Keeper<'_, H> {
+impl<F: FileSystem> AclManager<'_, F> {
     /// Clears up after runs that died, and applies `plan` for the one called `run`.
-    pub(crate) fn prepare(&mut self, plan: &Plan, run: &str) -> Result<Prepared<H::Lock>> {
+    pub(crate) fn prepare(&mut self, plan: &Plan, run: &str) -> Result<Prepared<F::Lock>> {
         let (journal, folder) = (self.journal, self.journal.path(""));
         let failed = cannot("update the journal in", &folder);
         let in_use = journal.lock(IN_USE, Locking::Shared).map_err(&failed)?;
@@ -72,7 +72,7 @@ impl<H: Host> Keeper<'_, H> {
         }
     }
 
-    fn grant(&self, plan: &Plan, run: &str, in_use: H::Lock) -> Result<Prepared<H::Lock>> {
+    fn grant(&self, plan: &Plan, run: &str, in_use: F::Lock) -> Result<Prepared<F::Lock>> {
         let (journal, folder) = (self.journal, self.journal.path(""));
         let failed = cannot("update the journal in", &folder);
         end_leases(journal).map_err(&failed)?;
@@ -100,7 +100,7 @@ impl<H: Host> Keeper<'_, H> {
     /// it left at protected paths goes into `found`, even if a later step fails.
     pub(crate) fn clear_up(
         &mut self,
-        prepared: Prepared<H::Lock>,
+        prepared: Prepared<F::Lock>,
         changed: BTreeSet<PathBuf>,
         rules: &PathRules,
         found: &mut Vec<Denial>,
@@ -112,7 +112,7 @@ impl<H: Host> Keeper<'_, H> {
 
     fn settle(
         &mut self,
-        pledge: Pledge<H::Lock>,
+        pledge: Pledge<F::Lock>,
         mut changed: BTreeSet<PathBuf>,
         rules: &PathRules,
         found: &mut Vec<Denial>,
@@ -153,7 +153,7 @@ impl<H: Host> Keeper<'_, H> {
             }
         }
         let inventory = Inventory::take(journal)?;
-        let roots = inventory.shared_roots(journal.host);
+        let roots = inventory.shared_roots(journal.fs);
         let stuck = roots.and_then(|roots| self.steward().reclaim(roots.into_iter().collect()));
         let stuck = stuck.map_err(|error| Error::system("take back the accounts' files", error))?;
         for path in &stuck {
@@ -161,9 +161,9 @@ impl<H: Host> Keeper<'_, H> {
         }
         // Their owner is about to go. But they may be anyone's, so this must not block for ever.
         let warning = journal.path(WARNED);
-        let was_warned = if_present(journal.host.remove(&warning)).map_err(&failed)?.is_some();
+        let was_warned = if_present(journal.fs.remove(&warning)).map_err(&failed)?.is_some();
         if !stuck.is_empty() && !was_warned {
-            journal.host.write(&warning, b"").map_err(&failed)?;
+            journal.fs.write(&warning, b"").map_err(&failed)?;
             return Err(Error::refused(
                 "a sandbox account may still own files, which only an administrator could open later",
                 "take them over or delete them, or just uninstall again to leave them as they are",
@@ -179,7 +179,7 @@ impl<H: Host> Keeper<'_, H> {
         }
     }
 
-    fn steward(&mut self) -> Steward<'_, H> {
+    fn steward(&mut self) -> Steward<'_, F> {
         Steward::new(self.journal, self.enrolled, &mut *self.ask_owner)
     }
 }
