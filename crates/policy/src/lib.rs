@@ -25,10 +25,11 @@ pub mod text;
 
 pub use denials::DenialLog;
 pub use environment::Variables;
+pub use environment::secrets::looks_secret;
 pub use error::{Error, ErrorKind, Result};
 pub use folders::{Folders, same_variable, write_atomically};
 pub use hosts::{Host, HostRule, Target, Verdict};
-pub use paths::credentials::{looks_secret, paths as credential_paths};
+pub use paths::credentials::paths as credential_paths;
 pub use paths::expansion::expand_written;
 pub use paths::links::real_path;
 pub use paths::rules::{Access, Entry, Origin, PROTECTED_NAMES, PathRules, Reason, Rule, Use};

@@ -156,6 +156,8 @@ pub struct Policy {
     pub unsupervised: bool,
     /// Roots with too many entries to search them all for repositories.
     pub crowded_roots: Vec<PathBuf>,
+    /// Writable roots that are made before a run, as they were named as folders and are absent.
+    pub roots_to_create: Vec<PathBuf>,
     /// Things that the user should hear, such as a root that was skipped.
     pub notices: Vec<String>,
 }

@@ -42,6 +42,7 @@ impl Sources {
             strict: latest.strict.unwrap_or_default(),
             unsupervised: latest.unsupervised.unwrap_or_default(),
             crowded_roots: Vec::new(),
+            roots_to_create: Vec::new(),
             notices: layers.notices.clone(),
             workspace,
             folders,

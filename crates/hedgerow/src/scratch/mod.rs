@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Error, Policy, Result};
+use hedgerow_policy::{Error, Policy, Result, real_path};
 
 /// Beside the two folders, where no command can write. It holds the workspace's path, and
 /// its time is that of the last run, to within a day.
@@ -29,10 +29,16 @@ const GRACE: Duration = DAY.saturating_mul(7);
 /// After this long, a sweep leaves the remaining folders to a later run.
 const SWEEP_BUDGET: Duration = Duration::from_millis(250);
 
-/// Makes sure that the policy's temp and cache folders exist. Usually three `stat` calls.
+/// Makes sure that the policy's temp and cache folders, and its roots, exist. Usually three `stat` calls.
 pub(crate) fn prepare(policy: &Policy, progress: &dyn Fn(&str)) -> Result<()> {
     for folder in [&policy.temp, &policy.cache] {
         create_private(folder)?;
+    }
+    // A link that has taken a root's place since is the back end's to refuse.
+    for root in policy.roots_to_create.iter().filter(|root| real_path(root) == **root) {
+        fs::create_dir_all(root).map_err(|cause| {
+            Error::system(format_args!("create the writable root {}", shown(root)), cause)
+        })?;
     }
     let record = policy.folders.scratch_of(&policy.workspace).join(RECORD);
     if !is_newer_than(&record, DAY) {

@@ -1,11 +1,13 @@
 //! The command's environment.
 
+pub(crate) mod secrets;
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use self::secrets::looks_secret;
 use crate::folders::same_variable;
-use crate::paths::credentials::looks_secret;
 use crate::settings::layers::Layer;
 use crate::{EnvSettings, Error, Result};
 

@@ -4,5 +4,6 @@ pub(crate) mod builder;
 pub(crate) mod credentials;
 pub(crate) mod expansion;
 pub(crate) mod links;
+pub(crate) mod listing;
 mod remedy;
 pub(crate) mod rules;

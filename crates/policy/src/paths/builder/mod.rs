@@ -2,6 +2,7 @@
 //!
 //! Ties are settled here by the order of insertion, so that back ends need only "closest wins".
 
+mod credentials;
 mod repositories;
 mod roots;
 
@@ -9,7 +10,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use self::roots::planted;
-use crate::paths::credentials;
 use crate::paths::expansion::{expand_written, require_literal};
 use crate::paths::links::{Followed, follow_from};
 use crate::settings::layers::{Layer, Layers};
@@ -54,17 +54,6 @@ impl<'a> RuleBuilder<'a> {
             }
         }
         self.add_sockets()
-    }
-
-    fn hide_defaults(&mut self, variables: &Variables) -> Result<()> {
-        let folders = self.policy.folders.clone();
-        for path in credentials::paths(variables) {
-            let path = follow_from(&folders.home, &path);
-            self.guard(&path, Access::Hidden, Reason::Credentials, &Origin::Default)?;
-        }
-        let runs =
-            Followed { entry: Entry::Folder, ..follow_from(&folders.scratch, &folders.runs()) };
-        self.guard(&runs, Access::Hidden, Reason::Hedgerow, &Origin::Default)
     }
 
     fn add_users_guards(&mut self) -> Result<()> {

@@ -24,7 +24,12 @@ impl<'a> RuleBuilder<'a> {
             Roots { folders: vec![self.policy.workspace.clone()], doubtful: Vec::new() };
         let first_granting = self.layers.first_granting();
         for (position, layer) in self.layers.list.iter().enumerate() {
-            for root in self.written(layer, |settings| &settings.writable_roots)? {
+            let followed = self.written(layer, |settings| &settings.writable_roots)?;
+            for (mut root, written) in followed.into_iter().zip(&layer.settings.writable_roots) {
+                if position >= first_granting && self.is_to_be_created(&root, written, layer) {
+                    root.entry = Entry::Folder;
+                    self.policy.roots_to_create.push(root.real.clone());
+                }
                 self.exposed.insert(root.real.clone());
                 roots.folders.extend((root.entry == Entry::Folder).then(|| root.real.clone()));
                 asked.extend((position >= first_granting).then_some((root, layer)));
@@ -44,7 +49,7 @@ impl<'a> RuleBuilder<'a> {
                 let path = shown(&root.real);
                 self.policy
                     .notices
-                    .push(format!("skipping the writable root {path}: it does not exist"));
+                    .push(format!("skipping the writable root {path}: it does not exist (to have a folder made, end its name with /)"));
             }
         }
         let Policy { workspace, paths, mode, notices, .. } = &mut *self.policy;
@@ -59,6 +64,15 @@ impl<'a> RuleBuilder<'a> {
         roots.folders.sort();
         roots.folders.dedup();
         Ok(roots)
+    }
+
+    /// Only a last slash tells a folder from a file. A settings file may also name one on a disk
+    /// that is not plugged in, so its folders are made only in the home folder.
+    fn is_to_be_created(&self, root: &Followed, written: &Path, layer: &Layer) -> bool {
+        root.entry == Entry::Absent
+            && written.to_string_lossy().ends_with(['/', '\\'])
+            && !self.may_be_planted(root)
+            && (!layer.is_from_file || root.real.starts_with(&self.policy.folders.home))
     }
 
     fn add_default_roots(&mut self) {

@@ -1,0 +1,20 @@
+//! The paths that are hidden by default.
+
+use super::RuleBuilder;
+use crate::paths::credentials;
+use crate::paths::links::{Followed, follow_from};
+use crate::paths::listing::Listing;
+use crate::{Access, Entry, Origin, Reason, Result, Variables};
+
+impl RuleBuilder<'_> {
+    pub(super) fn hide_defaults(&mut self, variables: &Variables) -> Result<()> {
+        let folders = self.policy.folders.clone();
+        let home = Listing::of(&folders.home);
+        for path in credentials::follow_all(&home, variables) {
+            self.guard(&path, Access::Hidden, Reason::Credentials, &Origin::Default)?;
+        }
+        let runs =
+            Followed { entry: Entry::Folder, ..follow_from(&folders.scratch, &folders.runs()) };
+        self.guard(&runs, Access::Hidden, Reason::Hedgerow, &Origin::Default)
+    }
+}
