@@ -35,7 +35,7 @@ fn shows_the_change_and_makes_it_once() {
         assert_eq!(home.json(file)["hooks"][event].as_array().unwrap().len(), 1);
 
         home.ok(&format!("hedgerow init {agent} --remove"));
-        assert_eq!(home.json(file), json!({}));
+        assert!(!home.path(file).parent().unwrap().exists());
     }
 }
 

@@ -2,8 +2,14 @@
 
 use std::path::Path;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use hedgerow::{Error, Result};
+use hedgerow_policy::real_workspace;
 use hedgerow_policy::text::shown;
+
+/// The one exit code on which every agent drops the call. On others, some run it as it was.
+pub(crate) const BLOCK: u8 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Shell {
@@ -40,6 +46,46 @@ impl Shell {
                 let doubled = |text: String, c| text.replace(c, &format!("{c}{c}"));
                 format!("& '{}'", APOSTROPHES.into_iter().fold(program, doubled))
             }
+        })
+    }
+
+    /// The line that calls `agent`'s hook. A crash or a missing executable blocks the call too.
+    pub(crate) fn calling_hook(self, agent: &str) -> Result<String> {
+        let hedgerow = self.calling_hedgerow()?;
+        Ok(match self {
+            Self::Bash | Self::Zsh => format!("{hedgerow} hook {agent} || exit {BLOCK}"),
+            Self::Pwsh => format!("{hedgerow} hook {agent}; if (!$?) {{ exit {BLOCK} }}"),
+        })
+    }
+}
+
+/// How a hook has an agent's shell call run confined. The script is never parsed or judged.
+pub(crate) struct Confined<'a> {
+    /// The name of the agent, whose own limits then apply.
+    pub(crate) agent: &'a str,
+    pub(crate) workspace: &'a Path,
+    /// The shell that the model wrote for.
+    pub(crate) shell: Shell,
+    pub(crate) is_read_only: bool,
+}
+
+impl Confined<'_> {
+    /// The line that makes all of `script` one argument of `hedgerow run`.
+    pub(crate) fn line(&self, script: &str) -> Result<String> {
+        let workspace = real_workspace(self.workspace)?;
+        let mut arguments = vec!["--agent", self.agent, "--cd", path_text(&workspace)?];
+        if self.is_read_only {
+            arguments.extend(["--mode", "read-only"]);
+        }
+        arguments.push("--");
+        arguments.extend(self.shell.running(script));
+
+        let hedgerow = self.shell.calling_hedgerow()?;
+        Ok(if cfg!(windows) || self.shell == Shell::Pwsh {
+            format!("{hedgerow} run-encoded -- {}", BASE64.encode(arguments.join("\0")))
+        } else {
+            let words: Vec<String> = arguments.into_iter().map(posix_word).collect();
+            format!("{hedgerow} run {}", words.join(" "))
         })
     }
 }
@@ -80,7 +126,7 @@ pub(crate) fn path_text(path: &Path) -> Result<&str> {
     })
 }
 
-fn is_installed(name: &str) -> bool {
+pub(crate) fn is_installed(name: &str) -> bool {
     let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
     let path = std::env::var_os("PATH").unwrap_or_default();
     std::env::split_paths(&path).any(|folder| folder.join(&file).is_file())

@@ -61,6 +61,7 @@ impl Doctor {
         let mut diagnosis = Diagnosis::new(selfcheck::measure(policy));
         let findings = selfcheck::findings(policy);
         diagnosis.findings.extend(findings.unwrap_or_else(|error| vec![failure("system", &error)]));
+        diagnosis.findings.extend(crate::agents::findings(&policy.workspace));
         let notices = policy.notices.iter().cloned();
         diagnosis.findings.extend(notices.map(|detail| Finding {
             subject: "settings",

@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use hedgerow::{Level, Policy, Result};
-use hedgerow_policy::read_settings_text;
-use hedgerow_policy::text::{printable, shown};
+use hedgerow::{Level, Result};
+use hedgerow_policy::real_workspace;
+use hedgerow_policy::text::{decode, printable, shown};
 use similar::TextDiff;
 
-use crate::agents::Agent;
-use crate::agents::hooks_file::HooksFile;
-use crate::{output, refuse_inside_a_run, user_file};
+use crate::agents::agent::{Agent, Gap};
+use crate::{agents, output, refuse_inside_a_run};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,18 +17,19 @@ Examples:
   hedgerow init codex              Make it
   hedgerow init gemini --remove    Undo it";
 
-/// Make an agent run its shell commands confined, through a hook in its user settings
+/// Confine an agent's commands and file tools, through its user settings
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Init {
     /// The agent
-    agent: Agent,
+    #[arg(value_parser = agents::by_name())]
+    agent: &'static dyn Agent,
 
     /// Show the change, and do not make it
     #[arg(long)]
     dry_run: bool,
 
-    /// Take the hook out
+    /// Undo the change
     #[arg(long)]
     remove: bool,
 }
@@ -39,32 +39,45 @@ impl Init {
         if !self.dry_run {
             refuse_inside_a_run("init")?;
         }
-        let path = self.agent.hooks_file()?;
-        let old = read_settings_text(&path)?.unwrap_or_default();
-        let file = HooksFile::parse(self.agent, &old, &path)?;
-        let changed = if self.remove { file.remove_hook() } else { file.add_hook()? };
-
-        if changed {
-            let new = file.to_string();
-            output::print(difference(&old, &new, &path))?;
-            if !self.dry_run {
-                user_file::replace(&path, &new)?;
+        let mut edits = self.agent.edits()?;
+        if self.remove {
+            edits.reverse();
+        }
+        // All are worked out first, so that a file which cannot be understood changes none.
+        let mut changes = Vec::new();
+        for edit in &edits {
+            let change = if self.remove { edit.removing()? } else { edit.adding()? };
+            changes.extend(change.map(|change| (edit, change)));
+        }
+        for (edit, change) in &changes {
+            let new = change.new.as_deref().and_then(decode).unwrap_or_default();
+            output::print(difference(&change.old, &new, &edit.path))?;
+            match (self.dry_run, self.remove) {
+                (true, _) => {}
+                (false, true) => edit.remove(change)?,
+                (false, false) => edit.add(change)?,
             }
         }
-        let outcome = match (self.remove, changed, self.dry_run) {
-            (false, false, _) => "The hook is already in",
-            (false, true, true) => "Would add the hook to",
-            (false, true, false) => "Added the hook to",
-            (true, false, _) => "There is no hook in",
-            (true, true, true) => "Would remove the hook from",
-            (true, true, false) => "Removed the hook from",
-        };
-        output::print(format!("{outcome} {}", shown(&path)))?;
-        if !self.remove {
-            if let Some(key) = file.key_that_disables_hooks() {
-                output::print(format!("It will NOT run until you remove `{key}` from that file."))?;
+        let title = self.agent.title();
+        output::print(match (self.remove, !changes.is_empty(), self.dry_run) {
+            (false, false, _) => format!("{title} is already set up."),
+            (false, true, true) => format!("This would set {title} up."),
+            (false, true, false) => format!("{title} is set up."),
+            (true, false, _) => {
+                format!("There is nothing of Hedgerow's in the settings of {title}.")
             }
-            output::print(format!("\n{}\n\n{}", advice(self.agent), shortfalls()))?;
+            (true, true, true) => format!("This would take Hedgerow out of {title}."),
+            (true, true, false) => format!("Hedgerow is out of {title}. Restart any session."),
+        })?;
+        if !self.remove {
+            for Gap { detail, remedy } in self.agent.gaps(&real_workspace(".".as_ref())?)? {
+                output::print(format!(
+                    "But {}\n  help: {}",
+                    printable(&detail),
+                    printable(&remedy)
+                ))?;
+            }
+            output::print(format!("\n{}\n\n{}", self.agent.advice(), shortfalls(self.agent)))?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -78,39 +91,14 @@ fn difference(old: &str, new: &str, path: &Path) -> String {
     text.lines().map(|line| printable(&line.replace('\t', "    ")) + "\n").collect()
 }
 
-fn advice(agent: Agent) -> String {
-    let (file_tools, next) = match agent {
-        Agent::Claude => (
-            "Read, Edit, Write",
-            "Restart Claude Code, with its own sandbox off. Shell commands then run without a prompt.",
-        ),
-        Agent::Codex => (
-            "apply_patch, view_image",
-            "The hook does nothing until you trust it: start Codex and open /hooks.\n\
-             Codex's own sandbox is in Hedgerow's way, so then use `--sandbox danger-full-access`,\n\
-             which also lifts Codex's limits on its file tools.",
-        ),
-        Agent::Gemini => (
-            "read_file, write_file, replace",
-            "Restart Gemini CLI, with its own sandbox off. It runs hooks only in folders that you trust.",
-        ),
-    };
-    format!(
-        "{next}\n\nThe hook confines shell commands only. It does not cover the agent's own file \
-         tools\n({file_tools}), its web tools, its MCP servers or its other hooks.\n\
-         To confine those too, start the agent itself with `hedgerow run`."
-    )
-}
-
 /// What the back end would not keep of the user's policy for the current folder.
-fn shortfalls() -> String {
-    let guarantees =
-        match Policy::builder(".").read_config_files(true).build().and_then(|p| p.guarantees()) {
-            Ok(guarantees) => guarantees,
-            Err(error) => {
-                return format!("As things stand, every command would be refused: {error}");
-            }
-        };
+fn shortfalls(agent: &dyn Agent) -> String {
+    let guarantees = match agent.policy(".".as_ref()).and_then(|p| p.guarantees()) {
+        Ok(guarantees) => guarantees,
+        Err(error) => {
+            return format!("As things stand, every command would be refused: {error}");
+        }
+    };
     let gaps: String = guarantees
         .iter()
         .filter(|(_, guarantee)| guarantee.level < Level::Enforced)

@@ -9,6 +9,7 @@ use clap::ValueHint;
 use hedgerow::{Command, Policy, Report, Result};
 
 use crate::FAILED;
+use crate::agents::agent::Agent;
 use crate::ask::Asker;
 use crate::options::PolicyOptions;
 use crate::output::denials;
@@ -52,9 +53,10 @@ pub(crate) struct Run {
     #[arg(short, long)]
     quiet: bool,
 
-    /// For a model: stay in the current folder, and print denials even after a success
-    #[arg(long, hide = true)]
-    from_hook: bool,
+    /// For an agent's model: add the agent's own limits, stay in the current folder, and print
+    /// denials even after a success
+    #[arg(long, hide = true, value_parser = crate::agents::by_name())]
+    agent: Option<&'static dyn Agent>,
 
     #[command(flatten)]
     options: PolicyOptions,
@@ -67,7 +69,9 @@ impl Run {
         hedgerow_unix::require_open(&self.options.keep_fd)?;
         #[cfg(target_os = "linux")]
         hedgerow_linux::become_wrapper();
-        let policy = self.options.resolve()?;
+        let mut sources = self.options.sources()?;
+        self.agent.map_or(Ok(()), |agent| agent.add_limits(&mut sources))?;
+        let policy = Policy::from_sources(&sources)?;
         policy.notices().for_each(|notice| self.tell(notice));
         let report_file = self
             .report
@@ -77,10 +81,10 @@ impl Run {
 
         let report = self.stand_in_for(self.command(&policy), &policy)?;
 
-        if !report.success() || self.from_hook {
+        if !report.success() || self.agent.is_some() {
             denials::summary(&report).iter().for_each(|entry| self.tell(entry));
             if !report.denials.is_empty() {
-                self.tell(if self.from_hook {
+                self.tell(if self.agent.is_some() {
                     "only the user can allow more, with `hedgerow allow` in their own terminal"
                 } else {
                     "to keep a permission for this workspace, see `hedgerow allow --help`"
@@ -102,7 +106,7 @@ impl Run {
         // The parser requires at least the program.
         let mut command = Command::new(policy, &self.command[0]);
         command.args(&self.command[1..]);
-        if self.from_hook
+        if self.agent.is_some()
             && let Ok(folder) = std::env::current_dir()
         {
             command.current_dir(folder);
