@@ -12,22 +12,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from timing import Subject, medians, repository, scratch_home, show
+from timing import Subject, bubblewrap, medians, repository, scratch_home, show
 
 PEERS = ["@openai/codex", "@anthropic-ai/sandbox-runtime"]
-
-
-def bubblewrap(roots: list[Path]) -> list[str]:
-    """Like confinement: read-only but for the roots, with .git and credentials guarded."""
-    home = Path.home()
-    command = "bwrap --unshare-all --die-with-parent --new-session --ro-bind / /".split()
-    command += "--dev /dev --proc /proc --tmpfs /tmp".split()
-    for root in roots:
-        command += ["--bind", str(root), str(root)]
-    command += ["--ro-bind", str(roots[0] / ".git"), str(roots[0] / ".git")]
-    for folder in ".ssh", ".aws", ".gnupg":
-        command += ["--tmpfs", str(home / folder)]
-    return [*command, "--ro-bind", "/dev/null", str(home / ".netrc"), "true"]
 
 
 def against_peers(hedgerow: str, peers: Path, workspace: Path, rounds: int) -> dict[str, float]:
@@ -41,7 +28,7 @@ def against_peers(hedgerow: str, peers: Path, workspace: Path, rounds: int) -> d
         "no sandbox": ["true"],
         "Hedgerow": [hedgerow, "run", "--", "true"],
         "Hedgerow, landlock": [hedgerow, "run", "--backend", "landlock", "--", "true"],
-        "bubblewrap": bubblewrap([workspace]),
+        "bubblewrap": [*bubblewrap([workspace]), "true"],
         "Codex": [str(programs / "codex"), "sandbox", "-P", ":workspace", "--", "true"],
         "sandbox-runtime": [str(programs / "srt"), "true"],
     }
@@ -87,7 +74,7 @@ def by_roots(hedgerow: str, workspace: Path, rounds: int) -> None:
         flags = [f"--write={root}" for root in roots[:count]]
         return Subject(f"Hedgerow, {count}", [hedgerow, "run", *flags, "--", "true"], workspace)
 
-    peer = Subject("bubblewrap, 200", bubblewrap([workspace, *roots[:200]]), workspace)
+    peer = Subject("bubblewrap, 200", [*bubblewrap([workspace, *roots[:200]]), "true"], workspace)
     times = medians([peer, confined(200), confined(2000)], rounds)
     show("Writable roots", times, "bubblewrap, 200")
     print(

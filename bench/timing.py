@@ -43,6 +43,19 @@ def repository(path: Path) -> Path:
     return path
 
 
+def bubblewrap(roots: list[Path]) -> list[str]:
+    """Like confinement: read-only but for the roots, with git's settings and secrets guarded."""
+    home = Path.home()
+    command = "bwrap --unshare-all --die-with-parent --new-session --ro-bind / /".split()
+    command += "--dev /dev --proc /proc --tmpfs /tmp".split()
+    for root in roots:
+        command += ["--bind", str(root), str(root)]
+    command += ["--ro-bind", str(roots[0] / ".git/config"), str(roots[0] / ".git/config")]
+    for folder in ".ssh", ".aws", ".gnupg":
+        command += ["--tmpfs", str(home / folder)]
+    return [*command, "--ro-bind", "/dev/null", str(home / ".netrc")]
+
+
 def once(subject: Subject) -> float:
     subject.prepare()
     os.chdir(subject.folder)
@@ -80,15 +93,9 @@ def show(title: str, times: dict[str, float], against: str) -> None:
         )
 
 
-def show_paired(title: str, times: dict[str, list[float]], against: str) -> None:
-    """Divides within each round, which cancels drift, and gives the median's 95% interval."""
-    print(f"\n{title}")
-    for name, each in times.items():
-        ratios = sorted(one / other for one, other in zip(each, times[against], strict=True))
-        # How many rounds fall below the true median is binomial, whatever the times' distribution.
-        outside = max(0, math.floor(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios)) - 0.5))
-        print(
-            f"  {name:32} {statistics.median(each):9.2f} ms {statistics.median(ratios):7.3f} "
-            f"x {against} ({ratios[outside]:.3f} to {ratios[-1 - outside]:.3f})",
-            flush=True,
-        )
+def paired_ratio(times: list[float], against: list[float]) -> tuple[float, float, float]:
+    """Divides within each round, which cancels drift. Gives the median and its 95% interval."""
+    ratios = sorted(one / other for one, other in zip(times, against, strict=True))
+    # How many rounds fall below the true median is binomial, whatever the times' distribution.
+    outside = max(0, math.floor(len(ratios) / 2 - 0.98 * math.sqrt(len(ratios)) - 0.5))
+    return statistics.median(ratios), ratios[outside], ratios[-1 - outside]
