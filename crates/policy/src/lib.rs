@@ -16,6 +16,7 @@ mod folders;
 mod git;
 mod hosts;
 pub mod launch;
+mod obeyed;
 mod paths;
 mod policy;
 mod report;
@@ -29,12 +30,18 @@ pub use environment::secrets::looks_secret;
 pub use error::{Error, ErrorKind, Result};
 pub use folders::{Folders, same_variable, write_atomically};
 pub use hosts::{Host, HostRule, Target, Verdict};
+pub use obeyed::table::{is_rebuildable, protected_names};
+pub use obeyed::triggers::{
+    Finding, Fingerprint, Grounds, findings, fingerprints, template_fingerprints,
+};
+pub use obeyed::watcher::{Change, Watcher, marks_site};
 pub use paths::credentials::paths as credential_paths;
 pub use paths::expansion::expand_written;
 pub use paths::links::real_path;
 pub use paths::rules::{Access, Entry, Origin, PROTECTED_NAMES, PathRules, Reason, Rule, Use};
+pub use paths::wide::is_too_wide;
 pub use policy::{Backend, GitAccess, Mode, Network, Policy};
-pub use report::{Action, Denial, Guarantee, Guarantees, Level, Report};
+pub use report::{Action, Denial, Guarantee, Guarantees, Level, Report, SetAside};
 pub use resolve::real_workspace;
 pub use settings::file::{parse_toml, read_settings_text};
 pub use settings::layers::Sources;

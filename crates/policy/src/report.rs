@@ -27,6 +27,9 @@ pub struct Report {
     pub denials: Vec<Denial>,
     /// How many more refusals there were once `denials` was full.
     pub denials_omitted: u64,
+    /// What this command, or an earlier one that was killed, wrote to make a program run later.
+    #[serde(default)]
+    pub set_aside: Vec<SetAside>,
 }
 
 impl Report {
@@ -43,6 +46,7 @@ impl Report {
             guarantees,
             denials,
             denials_omitted,
+            set_aside: Vec::new(),
         }
     }
 
@@ -50,6 +54,18 @@ impl Report {
     pub fn success(&self) -> bool {
         self.exit_code == Some(0) && !self.timed_out
     }
+}
+
+/// A file that was moved out of a program's sight. The command chose its name: escape it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SetAside {
+    /// Where it was.
+    pub path: String,
+    /// Where it is now, unless it could not be moved.
+    pub kept_at: Option<String>,
+    /// What it would have done.
+    pub reason: String,
 }
 
 /// How firmly something holds, weakest first.

@@ -1,6 +1,7 @@
-//! Just enough of git's configuration format to find the paths in it.
+//! Just enough of git's configuration format to find the paths and programs in it.
 
 use std::iter::Peekable;
+use std::ops::Range;
 use std::path::PathBuf;
 
 /// One `name = value` line. `section` and `name` are lower case.
@@ -10,11 +11,17 @@ pub(crate) struct Setting {
     pub(crate) subsection: PathBuf,
     pub(crate) name: String,
     pub(crate) value: PathBuf,
+    /// Where it is in the file, without the end of its line.
+    pub(crate) span: Range<usize>,
 }
 
 impl Setting {
     pub(crate) fn is(&self, section: &str, name: &str) -> bool {
         self.section == section && self.name == name
+    }
+
+    pub(crate) fn is_include(&self) -> bool {
+        self.is("include", "path") || self.is("includeif", "path")
     }
 }
 
@@ -27,12 +34,15 @@ pub(crate) fn parse(content: &[u8]) -> Vec<Setting> {
     let mut settings = Vec::new();
     while let Some(&byte) = bytes.peek() {
         if byte.is_ascii_alphabetic() {
+            let start = content.len() - bytes.len();
             let name = word(&mut bytes);
             while bytes.next_if(|byte| matches!(byte, b' ' | b'\t')).is_some() {}
             if bytes.next_if_eq(&b'=').is_some() {
                 let value = path_from_bytes(value(&mut bytes));
                 let (section, subsection) = (section.clone(), subsection.clone());
-                settings.push(Setting { section, subsection, name, value });
+                let end = content.len() - bytes.len();
+                let span = start..end - usize::from(content[..end].ends_with(b"\n"));
+                settings.push(Setting { section, subsection, name, value, span });
             }
             continue;
         }
@@ -127,7 +137,7 @@ mod tests {
         let found: Vec<_> = parse(content.as_bytes())
             .into_iter()
             .map(|setting| {
-                let Setting { section, subsection, name, value } = setting;
+                let Setting { section, subsection, name, value, .. } = setting;
                 format!("{section}.{}.{name}={}", subsection.display(), value.display())
             })
             .collect();

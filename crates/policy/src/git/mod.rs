@@ -1,6 +1,7 @@
 //! Finding repositories, and the parts of them that git outside the sandbox would obey.
 
 pub(crate) mod config;
+pub(crate) mod programs;
 
 use std::collections::HashSet;
 use std::io::ErrorKind;

@@ -7,3 +7,4 @@ pub(crate) mod links;
 pub(crate) mod listing;
 mod remedy;
 pub(crate) mod rules;
+pub(crate) mod wide;

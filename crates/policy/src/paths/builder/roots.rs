@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::RuleBuilder;
 use crate::paths::links::Followed;
+use crate::paths::wide::is_too_wide;
 use crate::settings::layers::Layer;
 use crate::text::shown;
 use crate::{Access, Entry, Error, Mode, Origin, Policy, Reason, Result};
@@ -113,44 +114,4 @@ pub(super) fn planted(path: &Followed, layer: &Layer) -> Error {
         ),
         "if you mean that place, name it by its real path",
     )
-}
-
-/// Whether `folder` is a home folder, above one, or a drive's root.
-fn is_too_wide(folder: &Path, home: &Path) -> bool {
-    let names: Vec<_> = folder.iter().map(|name| name.to_str().unwrap_or_default()).collect();
-    let on_its_drive = match names.as_slice() {
-        // WSL shows Windows's drives here.
-        ["/", "mnt", letter, rest @ ..] if letter.len() == 1 => rest,
-        ["/", rest @ ..] | [_, "\\", rest @ ..] => rest,
-        all => all,
-    };
-    home.starts_with(folder)
-        || matches!(on_its_drive, [] | ["root" | "home" | "Users"] | ["home" | "Users", _])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn knows_homes_and_drives_from_projects() {
-        let (home, wide, narrow) = if cfg!(windows) {
-            (
-                r"D:\a\me",
-                r"C:\ C:\Users C:\Users\you D:\a \\host\share\",
-                r"C:\src C:\Users\you\src D:\a\b",
-            )
-        } else {
-            (
-                "/a/me",
-                "/ /a /a/me /root /home /home/you /Users/you /mnt/c /mnt/c/Users/you",
-                "/a/b /a/me/src /home/you/src /src /mnt/data /mnt/c/src",
-            )
-        };
-        for (folders, expected) in [(wide, true), (narrow, false)] {
-            for folder in folders.split(' ') {
-                assert_eq!(is_too_wide(folder.as_ref(), home.as_ref()), expected, "{folder}");
-            }
-        }
-    }
 }
