@@ -44,13 +44,13 @@ def repository(path: Path) -> Path:
 
 
 def bubblewrap(roots: list[Path]) -> list[str]:
-    """Like confinement: read-only but for the roots, with git's settings and secrets guarded."""
+    """Like confinement: read-only but for the roots, with .git and credentials guarded."""
     home = Path.home()
     command = "bwrap --unshare-all --die-with-parent --new-session --ro-bind / /".split()
     command += "--dev /dev --proc /proc --tmpfs /tmp".split()
     for root in roots:
         command += ["--bind", str(root), str(root)]
-    command += ["--ro-bind", str(roots[0] / ".git/config"), str(roots[0] / ".git/config")]
+    command += ["--ro-bind", str(roots[0] / ".git"), str(roots[0] / ".git")]
     for folder in ".ssh", ".aws", ".gnupg":
         command += ["--tmpfs", str(home / folder)]
     return [*command, "--ro-bind", "/dev/null", str(home / ".netrc")]

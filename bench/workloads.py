@@ -94,7 +94,12 @@ WORKLOADS = {
     "unpack": Workload(
         "Unpacking 10,000 empty files", "mkdir out && tar xf in/empty.tar -C out", empty_files, 11
     ),
-    "checkout": Workload("`git checkout`", "git checkout -q HEAD -- out", packed_commit, 7),
+    "checkout": Workload(
+        "`git checkout`",
+        "mkdir out && GIT_INDEX_FILE=$PWD/out/index git checkout -q HEAD -- out",
+        packed_commit,
+        7,
+    ),
     "uv": Workload(
         "`uv pip install`",
         f"uv pip install -q --offline --no-index --find-links in --python '{PYTHON}' "
