@@ -65,6 +65,10 @@ struct Options {
     #[arg(long)]
     full_size: bool,
 
+    /// Linux: the first seed of the differential scenarios
+    #[arg(long, default_value_t = 1)]
+    seed: u32,
+
     /// Run only every Nth scenario, starting with the Kth
     #[arg(long, num_args = 2, value_names = ["K", "N"], default_values = ["1", "1"])]
     part: Vec<NonZeroUsize>,

@@ -7,6 +7,8 @@ mod calls;
 #[cfg(target_os = "linux")]
 mod filter_bypasses;
 #[cfg(target_os = "linux")]
+mod generated;
+#[cfg(target_os = "linux")]
 mod names;
 
 use std::io;
@@ -46,7 +48,10 @@ pub(crate) fn step(words: &[&str]) -> Step {
         ["window"] => window(),
         ["job"] => job(),
         #[cfg(target_os = "linux")]
-        _ => return calls::step(words).or_else(|| filter_bypasses::step(words)),
+        _ => {
+            let steps = [calls::step, filter_bypasses::step, generated::step];
+            return steps.iter().find_map(|step| step(words));
+        }
         #[cfg(not(target_os = "linux"))]
         _ => return None,
     })
@@ -66,10 +71,14 @@ fn catch(signal: i32, flags: i32) -> io::Result<i32> {
     extern "C" fn count(_: i32) {
         CAUGHT.fetch_add(1, Ordering::Relaxed);
     }
-    // SAFETY: zeroes are a valid action, and the handler only touches an atomic.
+    set_handler(signal, count, flags)
+}
+
+fn set_handler(signal: i32, handler: extern "C" fn(i32), flags: i32) -> io::Result<i32> {
+    // SAFETY: zeroes are a valid action, and the probe's handlers only touch atomics.
     checked(unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = count as extern "C" fn(i32) as usize;
+        action.sa_sigaction = handler as usize;
         action.sa_flags = flags;
         libc::sigaction(signal, &action, std::ptr::null_mut())
     })

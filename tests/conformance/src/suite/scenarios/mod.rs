@@ -46,6 +46,8 @@ pub(crate) fn all() -> Vec<Scenario> {
         #[cfg(target_os = "linux")]
         ("fidelity", linux::fidelity::all()),
         #[cfg(target_os = "linux")]
+        ("differential", linux::differential::all()),
+        #[cfg(target_os = "linux")]
         ("indirect attacks", linux::indirect_attacks::all()),
         #[cfg(target_os = "linux")]
         ("sent folders", linux::sent_folders::all()),

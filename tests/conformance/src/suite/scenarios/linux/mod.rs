@@ -1,6 +1,7 @@
 //! Scenarios in Linux's own system calls. The probe's `sys` step explains their arguments.
 
 pub(super) mod calls;
+pub(super) mod differential;
 pub(super) mod early_keys;
 pub(super) mod fidelity;
 pub(super) mod indirect_attacks;
