@@ -21,15 +21,21 @@ export function makeHome(test) {
   for (const folder of ["ws/sub", "outside", "bin"]) fs.mkdirSync(at(folder), { recursive: true });
   fs.symlinkSync(path.join(built, "hedgerow"), at("bin/hedgerow"));
   fs.symlinkSync(process.execPath, at("bin/node"));
-  // Its install script, which is skipped, would do the same.
-  const claude = `node_modules/@anthropic-ai/claude-code-linux-${process.arch}/claude`;
-  fs.symlinkSync(path.join(here, claude), at("bin/claude"));
+  // Their install scripts, which are skipped, would do the same.
+  for (const program of [
+    `@anthropic-ai/claude-code-linux-${process.arch}/claude`,
+    `opencode-linux-${process.arch}/bin/opencode`,
+  ]) {
+    fs.symlinkSync(path.join(here, "node_modules", program), at(`bin/${path.basename(program)}`));
+  }
   const env = { HOME: top, PATH: `${at("bin")}:${here}/node_modules/.bin:/usr/bin:/bin` };
 
   return {
     at,
     env,
     has: (inside) => fs.existsSync(at(inside)),
+    /** The file's text, which is empty if there is no file. */
+    read: (inside) => (fs.existsSync(at(inside)) ? fs.readFileSync(at(inside), "utf8") : ""),
     write(inside, text) {
       fs.mkdirSync(path.dirname(at(inside)), { recursive: true });
       fs.writeFileSync(at(inside), text);
@@ -37,7 +43,7 @@ export function makeHome(test) {
     /** What `script` prints, which must succeed. */
     sh: (script) =>
       new Promise((resolve, reject) => {
-        const options = { cwd: at("ws"), env, timeout: 180_000 };
+        const options = { cwd: at("ws"), env, timeout: 300_000, maxBuffer: 1 << 26 };
         const done = (error, stdout) => (error ? reject(error) : resolve(stdout));
         execFile("bash", ["-ec", script], options, done).stdin.end();
       }),

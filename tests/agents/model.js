@@ -1,4 +1,4 @@
-// A model server that makes a fixed list of tool calls, in each agent's own protocol.
+// A model server that makes a fixed list of tool calls, in each vendor's protocol.
 
 import { once } from "node:events";
 import http from "node:http";
@@ -6,15 +6,15 @@ import { text } from "node:stream/consumers";
 
 const event = (data) => `event: ${data.type}\ndata: ${JSON.stringify(data)}\n\n`;
 
-/** For each agent: the tool results in a request, and the stream that makes a call or ends. */
+/** For each protocol: the tool results in a request, and the stream that makes a call or ends. */
 const protocols = {
-  codex: {
+  responses: {
     results: (request) =>
-      request.input.filter((item) => item.type === "function_call_output").map((item) => item.output),
+      request.input.filter((item) => item.type?.endsWith("_call_output")).map((item) => JSON.stringify(item.output)),
     stream(call, id) {
-      const item = call
-        ? { type: "function_call", call_id: id, name: call.name, arguments: JSON.stringify(call.input) }
-        : { type: "message", role: "assistant", id, content: [{ type: "output_text", text: "Done." }] };
+      let item = { type: "message", role: "assistant", id, content: [{ type: "output_text", text: "Done." }] };
+      if (typeof call?.input === "string") item = { type: "custom_tool_call", call_id: id, ...call };
+      else if (call) item = { type: "function_call", call_id: id, name: call.name, arguments: JSON.stringify(call.input) };
       const events = [
         { type: "response.output_item.done", item },
         { type: "response.completed", response: { id } },
@@ -22,7 +22,18 @@ const protocols = {
       return events.map(event).join("");
     },
   },
-  claude: {
+  chat: {
+    results: (request) =>
+      request.messages.filter((message) => message.role === "tool").map((message) => JSON.stringify(message.content)),
+    stream(call, id) {
+      const called = call && { name: call.name, arguments: JSON.stringify(call.input) };
+      const delta = call ? { tool_calls: [{ index: 0, id, type: "function", function: called }] } : { content: "Done." };
+      const chunk = (choice) => `data: ${JSON.stringify({ id, model: "scripted", choices: [{ index: 0, ...choice }] })}\n\n`;
+      const last = { delta: {}, finish_reason: call ? "tool_calls" : "stop" };
+      return `${chunk({ delta: { role: "assistant", ...delta } })}${chunk(last)}data: [DONE]\n\n`;
+    },
+  },
+  messages: {
     results: (request) =>
       request.messages
         .flatMap((message) => message.content)
@@ -61,26 +72,25 @@ const protocols = {
   },
 };
 
-/** Serves `calls`, each `{name, input}`. `results` becomes what the model was told of each. */
-export async function scriptedModel(test, agent, calls, address = "127.0.0.1") {
+/**
+ * Serves `calls`, each `{name, input}`, or a function that is called at its turn and returns one.
+ * `results` becomes what the model was told of each.
+ */
+export async function scriptedModel(test, protocol, calls, address = "127.0.0.1") {
   const model = { results: [] };
   const server = http.createServer(async (request, response) => {
     const body = JSON.parse((await text(request)) || "{}");
-    if (!body.tools) return response.writeHead(404).end();
-    model.results = protocols[agent].results(body);
+    // Agents also ask for titles and the like, with no tools.
+    const offersTools = body.tools?.length || body.input?.some?.((item) => item.tools);
+    if (!offersTools) return response.writeHead(404).end();
+    model.results = protocols[protocol].results(body);
     const turn = model.results.length;
+    const call = typeof calls[turn] === "function" ? await calls[turn](model.results) : calls[turn];
     response.writeHead(200, { "content-type": "text/event-stream" });
-    response.end(protocols[agent].stream(calls[turn], `call_${turn}`));
+    response.end(protocols[protocol].stream(call, `call_${turn}`));
   });
   await once(server.listen(0, address), "listening");
   test.after(() => server.close());
   model.url = `http://${address}:${server.address().port}`;
   return model;
 }
-
-/** Codex's settings for the model server at `url`. */
-export const codexConfig = (url) => `model = "scripted"
-model_provider = "scripted"
-analytics.enabled = false
-model_providers.scripted = { name = "scripted", base_url = "${url}/v1" }
-`;

@@ -8,8 +8,9 @@ import test from "node:test";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 
+import { codexConfig } from "./drivers/codex.js";
 import { here, makeHome } from "./home.js";
-import { codexConfig, scriptedModel } from "./model.js";
+import { scriptedModel } from "./model.js";
 
 const page = fs.readFileSync(`${here}/../../docs/recipes.md`, "utf8");
 const example = (language) => page.split(`\`\`\`${language}\n`)[1].split("```")[0];
@@ -21,7 +22,7 @@ test("wrap a whole agent", async (t) => {
   const add = (file) => `apply_patch <<'END'\n*** Begin Patch\n*** Add File: ${file}\n+x\n*** End Patch\nEND`;
   const commands = ["touch by-shell ../outside/by-shell", add("by-tool"), add("../outside/by-tool")];
   const calls = commands.map((cmd) => ({ name: "exec_command", input: { cmd } }));
-  const model = await scriptedModel(t, "codex", calls, address);
+  const model = await scriptedModel(t, "responses", calls, address);
   const home = makeHome(t);
   home.write(".codex-confined/config.toml", codexConfig(model.url));
 
