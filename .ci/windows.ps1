@@ -21,8 +21,18 @@ function Initialize-StandardUser {
     Invoke-AsStandardUser 'whoami /all'
 }
 
-# Runs a line of cmd.exe, with the user's own profile and variables, and fails if it does.
-function Invoke-AsStandardUser([string]$Line) {
+# Makes this server like a PC: PowerShell runs no scripts, and every user has the tools.
+function Initialize-Machine {
+    Set-ItemProperty HKLM:\SOFTWARE\Microsoft\PowerShell\1\ShellIds\Microsoft.PowerShell ExecutionPolicy Restricted
+    Copy-Item -Recurse (rustc --print sysroot) "$env:ProgramFiles\Rust"
+    [string[]]$folders = @("$env:ProgramFiles\Rust\bin") + ('python', 'node').ForEach({ Split-Path (Get-Command $_).Source })
+    $folders | Add-Content $env:GITHUB_PATH
+    [string]$path = ($folders + [Environment]::GetEnvironmentVariable('Path', 'Machine')) -join ';'
+    [Environment]::SetEnvironmentVariable('Path', $path, 'Machine')
+}
+
+# Runs a line of cmd.exe, with the user's own profile and variables, and checks its exit code.
+function Invoke-AsStandardUser([string]$Line, [int]$Expected = 0) {
     $start = [Diagnostics.ProcessStartInfo]::new($env:ComSpec, "/d /s /c `"$Line 2>&1`"")
     $start.UserName = $UserName
     $start.Domain = '.'
@@ -33,7 +43,7 @@ function Invoke-AsStandardUser([string]$Line) {
     [Diagnostics.Process]$process = [Diagnostics.Process]::Start($start)
     while ($null -ne ($said = $process.StandardOutput.ReadLine())) { $said }
     $process.WaitForExit()
-    if ($process.ExitCode -ne 0) { throw "$Line ended with $($process.ExitCode)" }
+    if ($process.ExitCode -ne $Expected) { throw "$Line ended with $($process.ExitCode)" }
 }
 
 function Invoke-TestAsStandardUser([string]$Filters) {

@@ -105,22 +105,31 @@ jobs:
             --lib --test proxy --test resolution --test windows | ConvertFrom-Json |
             Where-Object { $_.executable -and $_.profile.test } |
             ForEach-Object executable | Set-Content "$env:RUNNER_TEMP\tests.txt"
+      - run: python -m pip install pytest
       - name: Make a standard user
         id: user
         run: |
           . .ci/windows.ps1
           Initialize-StandardUser
+          Initialize-Machine
+      - name: See that nothing runs before setup
+        run: |
+          . .ci/windows.ps1
+          Invoke-AsStandardUser 'C:\stage\hedgerow run cmd /c mkdir early' -Expected 125
+          if (Test-Path C:\stage\workspace\early) { throw 'the command ran' }
       - name: Set up, and see that a second setup changes nothing
         if: matrix.backend == 'elevated'
         run: |
           C:\stage\hedgerow-setup.exe --user standard
           if ($LASTEXITCODE) { exit $LASTEXITCODE }
           $changes = @(C:\stage\hedgerow-setup.exe --user standard) -match '^done'
+          if ($LASTEXITCODE) { exit $LASTEXITCODE }
           if ($changes) { throw "a second setup did this: $changes" }
-      - name: Try each guarantee on this system
+      # This user does not own the session, so the logon SID's departure falls back.
+      - name: Check the diagnosis, and do real work
         run: |
           . .ci/windows.ps1
-          Invoke-AsStandardUser "C:\stage\hedgerow doctor --backend $env:BACKEND"
+          Invoke-AsStandardUser "pwsh -NoProfile -File $PWD\.ci\windows-work.ps1 C:\stage\hedgerow.exe $env:BACKEND"
       - name: Tests
         if: ${{ !cancelled() && steps.user.outcome == 'success' }}
         run: |
@@ -138,21 +147,27 @@ jobs:
           Invoke-AsStandardUser "C:\stage\hedgerow run --backend $env:BACKEND cmd /c mkdir made"
           if (@(Get-Trace) -notcontains 'access entries in C:\stage') { throw 'the search finds nothing' }
           # Nobody is there to answer a standard user's prompt.
-          if ($env:BACKEND -eq 'elevated') { C:\stage\hedgerow-setup.exe --user standard --remove }
+          if ($env:BACKEND -eq 'elevated') {
+            C:\stage\hedgerow-setup.exe --user standard --remove
+            if ($LASTEXITCODE) { exit $LASTEXITCODE }
+          }
           Invoke-AsStandardUser 'C:\stage\hedgerow uninstall'
           if ($left = Get-Trace) { throw "left behind: $($left -join '; ')" }
-      - name: Set up, run and uninstall as an administrator
+      # This one owns the session, and so tries every departure.
+      - name: Set up, do real work and uninstall as an administrator
         if: ${{ !cancelled() && steps.user.outcome == 'success' && matrix.backend == 'elevated' }}
         run: |
           . .ci/windows.ps1
-          Set-Location C:\stage\workspace
-          foreach ($words in 'setup', 'run cmd /c mkdir other', 'uninstall') {
-            C:\stage\hedgerow.exe $words.Split(' ')
-            if ($LASTEXITCODE) { exit $LASTEXITCODE }
-            # Notes the new group's SID.
-            Get-Trace | Out-Null
-          }
+          New-Item -ItemType Directory C:\stage\administrator | Set-Location
+          C:\stage\hedgerow.exe setup
+          if ($LASTEXITCODE) { exit $LASTEXITCODE }
+          # Notes the new group's SID.
+          Get-Trace | Out-Null
+          pwsh -NoProfile -File "$env:GITHUB_WORKSPACE\.ci\windows-work.ps1" C:\stage\hedgerow.exe elevated
+          if ($LASTEXITCODE) { exit $LASTEXITCODE }
+          C:\stage\hedgerow.exe uninstall
+          if ($LASTEXITCODE) { exit $LASTEXITCODE }
           if ($left = Get-Trace) { throw "left behind: $($left -join '; ')" }
-      - name: Lint the script
+      - name: Lint the scripts
         if: ${{ !cancelled() }}
-        run: Invoke-ScriptAnalyzer .ci/windows.ps1 -EnableExit
+        run: Invoke-ScriptAnalyzer .ci -EnableExit

@@ -37,7 +37,11 @@ jobs:
         if: github.ref_type == 'tag'
         run: test "$(built/bin/hedgerow --version)" = "hedgerow ${GITHUB_REF_NAME#v}"
       - name: Try each guarantee on this system
+        if: runner.os != 'Windows'
         run: built/bin/hedgerow doctor
+      - name: Set up, and pass the self-check
+        if: runner.os == 'Windows'
+        run: built/bin/hedgerow setup && built/bin/hedgerow run -- powershell -c "git status"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}

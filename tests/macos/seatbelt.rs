@@ -28,13 +28,13 @@ fn the_self_check_refuses_a_sandbox_exec_that_enforces_nothing() {
             on_stop: None,
         };
         let checker = Checker {
-            launch: &|request| stand_in.launch(request),
+            checked: |request| stand_in.launch(request),
             program: env!("CARGO_BIN_EXE_hedgerow").into(),
             backend: Backend::Seatbelt,
             environment: sources.environment.clone(),
         };
 
-        let refusal = checker.launch_gated(request(), "24G90").err().unwrap();
+        let refusal = checker.launch_checked(request(), "24G90").err().unwrap();
         assert!(refusal.reason().contains("the seatbelt back end confines nothing"), "{refusal}");
         assert!(!home.path().join("ran").exists());
 

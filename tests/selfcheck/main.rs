@@ -1,4 +1,4 @@
-//! The self-check's gate, in front of back ends that enforce nothing or less than they claim.
+//! The self-check, in front of back ends that enforce nothing or less than they claim.
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
@@ -11,6 +11,8 @@ use hedgerow_policy::launch::{Ending, Launched, Request, Tree};
 use hedgerow_policy::{Backend, DenialLog, Guarantees, Level, Result, Sources};
 use hedgerow_testkit::Isolation;
 use tempfile::TempDir;
+
+type Launch<'a> = dyn Fn(Request) -> Result<Launched> + 'a;
 
 struct Ended;
 
@@ -72,7 +74,7 @@ impl Machine {
         Sources { read_files: false, ..sources }
     }
 
-    fn with_checker<T>(&self, action: impl FnOnce(Checker) -> T) -> T {
+    fn with_checker<T>(&self, action: impl FnOnce(Checker<&Launch>) -> T) -> T {
         let launch = |request: Request| {
             if request.program == "command" {
                 self.commands.update(|count| count + 1);
@@ -84,7 +86,7 @@ impl Machine {
         };
         let (program, environment) =
             (env!("CARGO_BIN_EXE_hedgerow").into(), self.sources().environment);
-        action(Checker { launch: &launch, program, backend: Backend::Unelevated, environment })
+        action(Checker { checked: &launch, program, backend: Backend::Unelevated, environment })
     }
 
     fn launch(&self, os_build: &str, strict: bool) -> Result<Guarantees> {
@@ -101,7 +103,7 @@ impl Machine {
             progress: Arc::new(|_| {}),
             on_stop: None,
         };
-        self.with_checker(|checker| Ok(checker.launch_gated(request, os_build)?.guarantees))
+        self.with_checker(|checker| Ok(checker.launch_checked(request, os_build)?.guarantees))
     }
 }
 

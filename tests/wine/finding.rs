@@ -16,6 +16,7 @@ on_both_back_ends!(
     a_workspace_may_be_spelled_in_any_case_and_script,
     short_names_mean_the_same_files,
     a_program_may_have_a_long_path,
+    msys_programs_need_the_elevated_back_end,
 );
 
 fn place_puppet(sandbox: &Sandbox, name: &str) -> PathBuf {
@@ -107,4 +108,25 @@ fn without_setup_ssh_is_a_failing_stub_until_a_host_is_allowed() {
 
     sandbox.sources.flags.network.allow.push("example.com".parse().unwrap());
     assert_eq!(sandbox.ask("ssh", &["name"]), "ssh.exe");
+}
+
+fn msys_programs_need_the_elevated_back_end(sandbox: Sandbox) {
+    // The puppet holds the runtime's name, as a program that imports it does.
+    let shells =
+        [r"Git\bin\bash.exe", r"Git\usr\bin\bash.exe"].map(|at| place_puppet(&sandbox, at));
+    assert_eq!(sandbox.ask(&shells[0], &["name"]), "bash.exe");
+    fs::write(sandbox.path(r"Git\usr\bin\msys-2.0.dll"), "").unwrap();
+    for shell in shells {
+        match (sandbox.run(shell, puppet::arguments(&["name"])), sandbox.sources.flags.backend) {
+            (Err(refusal), Some(Backend::Unelevated)) => {
+                assert!(
+                    refusal.exit_code() == 125 && refusal.reason().contains("MSYS"),
+                    "{refusal}"
+                )
+            }
+            (ran, backend) => assert_eq!((ran.unwrap().0, backend), (0, Some(Backend::Elevated))),
+        }
+    }
+    fs::write(sandbox.path(r"Git\usr\bin\native.cmd"), "@echo ok").unwrap();
+    assert_eq!(sandbox.ask(r"Git\usr\bin\native", &[]).trim(), "ok");
 }

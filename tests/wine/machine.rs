@@ -113,7 +113,7 @@ impl Machine {
         Said::by(self.command(&program).args(words.split_whitespace()))
     }
 
-    /// A process that launches a puppet beneath the gate, with the user's settings.
+    /// A process that launches a puppet beneath the self-check, with the user's settings.
     pub(crate) fn embedder(&self, words: &[&str]) -> Command {
         let mut command = self.command(&puppet::program());
         command.args(puppet::arguments(words));

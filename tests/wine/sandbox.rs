@@ -1,4 +1,4 @@
-//! A workspace, and the real launch code beneath the self-check's gate.
+//! A workspace, and the real launch code beneath the self-check.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
@@ -120,9 +120,11 @@ impl Sandbox {
         streams: [Option<File>; 3],
     ) -> Result<Launched> {
         let mut policy = self.sources.resolve()?;
+        let backend = hedgerow_windows::choose_backend(policy.backend)?;
+        let fallbacks = hedgerow_windows::remembered_fallbacks(&policy.folders.state, backend);
         policy.shown.push(puppet::program());
         [&policy.temp, &policy.cache].into_iter().try_for_each(fs::create_dir_all).unwrap();
-        hedgerow_windows::launch(Request {
+        let request = Request {
             current_dir: policy.workspace.clone(),
             policy,
             program: program.as_ref().into(),
@@ -132,7 +134,8 @@ impl Sandbox {
             ask: None,
             progress: Arc::new(|_| {}),
             on_stop: None,
-        })
+        };
+        hedgerow_windows::launch(request, &fallbacks)
     }
 
     pub(crate) fn start_puppet(

@@ -1,5 +1,6 @@
 //! Choosing the crate that enforces a policy.
 
+use hedgerow_policy::checkup::Fallbacks;
 use hedgerow_policy::launch::{Launched, Outline, Request};
 use hedgerow_policy::{Backend, Error, Policy, Result};
 
@@ -51,11 +52,12 @@ pub(crate) fn require_native(backend: Backend) -> Result<()> {
     ))
 }
 
-pub(crate) fn launch(request: Request) -> Result<Launched> {
+#[cfg_attr(not(windows), expect(unused_variables, reason = "only Windows has departures"))]
+pub(crate) fn launch(request: Request, fallbacks: &Fallbacks) -> Result<Launched> {
     #[cfg(target_os = "linux")]
     return hedgerow_linux::launch(request);
     #[cfg(target_os = "macos")]
     return hedgerow_macos::launch(request);
     #[cfg(windows)]
-    return hedgerow_windows::launch(request);
+    return hedgerow_windows::launch(request, fallbacks);
 }

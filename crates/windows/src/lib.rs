@@ -24,9 +24,11 @@ use hedgerow_policy::launch::Outline;
 use hedgerow_policy::{Policy, Result};
 #[cfg(windows)]
 pub use launch::{
-    Administration, Decoy, PROBES, administer, choose_backend, grant_reading, inspect, launch,
-    leave_interrupts_to_the_command, os_build, remedy_for_exit, repair, setup, uninstall,
+    Administration, Decoy, PROBES, administer, choose_backend, circumstances, grant_reading,
+    inspect, launch, leave_interrupts_to_the_command, needs_setup, remedy_for_exit,
+    remembered_fallbacks, repair, setup, try_programs, try_tools, uninstall,
 };
+pub use plan::departures::departures;
 #[cfg(windows)]
 pub use runner::server::serve_as_runner;
 pub use setup::SetupOptions;

@@ -26,7 +26,7 @@ fn the_network_rule_picks_the_account() {
         machine.configure(settings);
         machine.run().ends(0, &[]);
         let calls = machine.take_calls();
-        let logon = format!("Hedgerow{account}-1000 profile=1 {}", runner.display());
+        let logon = format!("Hedgerow{account}-1000 profile=0 {}", runner.display());
         assert_eq!(calls.to("CreateProcessWithLogonW"), [logon]);
         assert_eq!(calls.to(r"desktop WinSta0\hedgerow-runner-").len(), 1);
         let closed =
@@ -209,4 +209,15 @@ fn a_broken_setup_is_an_error_and_never_a_weaker_sandbox() {
     machine.administer("").ends(0, &[]);
     write().ends(0, &[]);
     assert!(made.exists());
+}
+
+#[test]
+fn the_users_execution_policy_reaches_the_account() {
+    let Some(machine) = Machine::set_up() else { return };
+    for has_exception in [false, true] {
+        machine.fail("exception", has_exception.into());
+        let said = Said::by(&mut machine.embedder(&["embed", "elevated", "variables"]))
+            .ends(0, &["PSModuleAnalysisCachePath="]);
+        assert_eq!(said.text.contains("PSExecutionPolicyPreference=RemoteSigned"), has_exception);
+    }
 }

@@ -197,7 +197,7 @@ fn hedgerow_crosses_uac_once_each_way_and_leaves_nothing() {
     machine
         .hedgerow("doctor")
         .ends(1, &["Back end: elevated", "its rule blocks", "read access has been"]);
-    assert_eq!(machine.names("profiles").len(), 1);
+    assert_eq!(machine.names("profiles").len(), 0);
 
     machine.take_calls();
     machine.hedgerow("uninstall --dry-run").ends(0, &["would delete the account"]);

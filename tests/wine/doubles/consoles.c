@@ -14,6 +14,8 @@ static void ask(HANDLE input, HANDLE output, const char *question) {
 DOUBLE(CreatePseudoConsole)
 static HRESULT WINAPI double_CreatePseudoConsole(COORD size, HANDLE input, HANDLE output,
                                                  DWORD flags, HPCON *console) {
+    if (planned_failure("pseudo-console")) return E_ACCESSDENIED;
+    put("session", "runner", "pseudo-console", "yes");
     if (flags & PSEUDOCONSOLE_INHERIT_CURSOR) {
         ask(input, output, "\x1b[6n");
         ask(input, output, "\x1b[c");

@@ -7,7 +7,7 @@
  *   calls             one line for each call that changes or starts something
  *   fail\FUNCTION     written by a test: the error that this function is to give
  *
- * They enforce nothing. All text is ASCII. */
+ * They enforce nothing of their own accord. All text is ASCII. */
 
 #pragma once
 
@@ -47,6 +47,9 @@ bool erase(const char *kind, const char *name);
 DWORD check_logon(LPCWSTR name, LPCWSTR domain, LPCWSTR password);
 
 bool is_runner(void);
+
+/* Ends a process that has not yet run, as Windows does when it cannot reach its desktop. */
+void fail_to_initialise(const PROCESS_INFORMATION *made);
 
 /* Sets the last error, for a function that returns whether there was none. */
 BOOL finish(DWORD error);

@@ -44,13 +44,17 @@ static BOOL WINAPI double_CreateProcessWithLogonW(LPCWSTR name, LPCWSTR domain, 
                 program);
     DWORD error = check_logon(name, domain, password);
     if (error) return finish(error);
-    record_call("desktop %ls", startup->lpDesktop);
+    record_call("desktop %ls", startup->lpDesktop ? startup->lpDesktop : L"inherited");
     DWORD needed = CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT;
     if ((flags & needed) != needed || startup->cb != sizeof *startup ||
         wcslen(line) >= LONGEST_LOGON_LINE) {
         return finish(ERROR_INVALID_PARAMETER);
     }
-    put("profiles", get("accounts", format("%ls", name).text, "sid").text, "loaded", "yes");
+    if (logon == LOGON_WITH_PROFILE) {
+        put("profiles", get("accounts", format("%ls", name).text, "sid").text, "loaded", "yes");
+    }
+    put("session", "runner", "profile", logon == LOGON_WITH_PROFILE ? "yes" : "no");
+    put("session", "runner", "pseudo-console", "no");
 
     HANDLE streams[] = {startup->hStdInput, startup->hStdOutput, startup->hStdError};
     UINT64 list[64];
@@ -62,12 +66,13 @@ static BOOL WINAPI double_CreateProcessWithLogonW(LPCWSTR name, LPCWSTR domain, 
     InitializeProcThreadAttributeList(extended.lpAttributeList, 1, 0, &size);
     UpdateProcThreadAttribute(extended.lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_HANDLE_LIST,
                               streams, sizeof streams, NULL, NULL);
-    WCHAR *variables = with_machine(block);
+    WCHAR *variables = with_machine(block ? block : L"SystemRoot=C:\\windows\0");
     flags |= EXTENDED_STARTUPINFO_PRESENT | CREATE_NEW_PROCESS_GROUP;
     if (CreateProcessW(program, line, NULL, NULL, TRUE, flags, variables, folder,
                        &extended.StartupInfo, made)) {
         record_call("runner %lu", made->dwProcessId);
         follow_into(made);
+        if (startup->lpDesktop && planned_failure("runner-desktop")) fail_to_initialise(made);
     } else {
         error = GetLastError();
     }
@@ -116,6 +121,7 @@ static BOOL WINAPI double_CreateRestrictedToken(HANDLE token, DWORD flags, DWORD
                                                 PSID_AND_ATTRIBUTES restricting, PHANDLE result) {
     record_call("CreateRestrictedToken flags=%#lx deny-only=%s restricting=%s", flags,
                 sid_list(disabled, disabled_count).text, sid_list(restricting, count).text);
+    put("session", "token", "deny-only", disabled_count ? "yes" : "no");
     return CreateRestrictedToken(token, flags, disabled_count, disabled, privilege_count,
                                  privileges, count, restricting, result);
 }

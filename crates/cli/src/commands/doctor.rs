@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use hedgerow::selfcheck::{self, Measurement, Outcome, ProbeResult};
+use hedgerow::selfcheck::{self, Attempt, Measurement, Outcome, ProbeResult};
 use hedgerow::{Backend, Error, Guarantees, Result};
-use hedgerow_policy::checkup::{Bait, Finding};
+use hedgerow_policy::checkup::{Bait, Departure, Finding, Trial};
 use hedgerow_policy::text::printable;
 use serde::Serialize;
 
@@ -16,9 +16,10 @@ const EXAMPLES: &str = "\
 Examples:
   hedgerow doctor                      Does the sandbox hold on this machine?
   hedgerow doctor --backend landlock   Would it without user namespaces?
-  hedgerow doctor --json
+  hedgerow doctor --json               All that a bug report needs
 
-Exits with 1 if commands cannot run, or a probe shows less than the back end claims.";
+Exits with 1 if commands cannot run, if a probe shows less than the back end claims, or on
+Windows if an installed shell or tool works only outside the sandbox.";
 
 /// Try each guarantee for real on this machine
 #[derive(clap::Args)]
@@ -41,10 +42,36 @@ pub(crate) struct Doctor {
 struct Diagnosis {
     version: u32,
     healthy: bool,
+    system: System,
     backend: Option<Backend>,
     guarantees: Option<Guarantees>,
+    departures: Vec<ChosenForm>,
+    attempts: Vec<Attempt>,
     probes: Vec<ProbeResult>,
+    tools: Vec<Trial>,
     findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct System {
+    hedgerow: &'static str,
+    os: &'static str,
+    architecture: &'static str,
+    circumstances: Option<String>,
+}
+
+#[derive(Serialize)]
+struct ChosenForm {
+    #[serde(flatten)]
+    departure: Departure,
+    form: Form,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Form {
+    Preferred,
+    Proven,
 }
 
 impl Doctor {
@@ -58,7 +85,9 @@ impl Doctor {
             #[cfg(not(windows))]
             output::say("nothing to fix: on this system Hedgerow changes no file's permissions");
         }
-        let mut diagnosis = Diagnosis::new(selfcheck::measure(policy));
+        let measured = selfcheck::measure(policy);
+        let tools = measured.as_ref().map_or(Ok(Vec::new()), |it| selfcheck::try_tools(policy, it));
+        let mut diagnosis = Diagnosis::new(measured, tools);
         let findings = selfcheck::findings(policy);
         diagnosis.findings.extend(findings.unwrap_or_else(|error| vec![failure("system", &error)]));
         diagnosis.findings.extend(crate::agents::findings(&policy.workspace));
@@ -74,16 +103,42 @@ impl Doctor {
 }
 
 impl Diagnosis {
-    fn new(measured: Result<Measurement>) -> Self {
+    fn new(measured: Result<Measurement>, tools: Result<Vec<Trial>>) -> Self {
         let problem = measured.as_ref().map_or_else(|e| Some(e.clone()), |m| m.verdict().err());
         let measured = measured.ok();
+        let mut findings = Vec::from_iter(problem.iter().map(|error| failure("sandbox", error)));
+        let broken = measured.as_ref().and_then(Measurement::broken_program);
+        findings.extend(broken.map(|trial| Finding {
+            subject: "self-check",
+            detail: format!("in every form, {} {}", trial.name, trial.detail),
+            remedy: trial.remedy.clone(),
+        }));
+        findings.extend(tools.as_ref().err().map(|error| failure("tools", error)));
+        let tools = tools.unwrap_or_default();
+        let healthy = findings.is_empty()
+            && !tools.iter().any(Trial::has_failed)
+            && measured.as_ref().is_some_and(|m| !m.is_below_claims);
+        findings.extend(tools.iter().cloned().map(|Trial { name, detail, remedy, .. }| Finding {
+            subject: name,
+            detail,
+            remedy,
+        }));
         Self {
             version: 1,
-            healthy: problem.is_none() && measured.as_ref().is_some_and(|m| !m.is_below_claims),
+            healthy,
+            system: System {
+                hedgerow: env!("CARGO_PKG_VERSION"),
+                os: std::env::consts::OS,
+                architecture: std::env::consts::ARCH,
+                circumstances: selfcheck::circumstances(),
+            },
             backend: measured.as_ref().map(|m| m.backend),
             guarantees: measured.as_ref().map(|m| m.guarantees.clone()),
+            departures: measured.as_ref().map(chosen_forms).unwrap_or_default(),
+            attempts: measured.as_ref().map(|m| m.attempts.clone()).unwrap_or_default(),
             probes: measured.map(|m| m.results).unwrap_or_default(),
-            findings: problem.iter().map(|error| failure("sandbox", error)).collect(),
+            tools,
+            findings,
         }
     }
 
@@ -96,6 +151,8 @@ impl Diagnosis {
             let rows: Vec<_> = probes.map(probe_row).collect();
             lines.push(if rows.is_empty() { "  not probed".to_owned() } else { rows.join("\n") });
         }
+        lines.extend((!self.departures.is_empty()).then(|| "\nForms of launching".to_owned()));
+        lines.extend(self.departures.iter().map(form_row));
         lines.extend((!self.findings.is_empty()).then(String::new));
         for Finding { subject, detail, remedy } in &self.findings {
             lines.push(format!("{subject:<14} {}", printable(detail)));
@@ -110,6 +167,22 @@ impl Diagnosis {
         );
         lines.join("\n")
     }
+}
+
+fn chosen_forms(measurement: &Measurement) -> Vec<ChosenForm> {
+    let chosen = |&&departure: &&Departure| {
+        let has_fallen_back = measurement.fallbacks.has(&departure);
+        ChosenForm { departure, form: if has_fallen_back { Form::Proven } else { Form::Preferred } }
+    };
+    measurement.departures.iter().map(chosen).collect()
+}
+
+fn form_row(ChosenForm { departure, form }: &ChosenForm) -> String {
+    let (word, how) = match form {
+        Form::Preferred => ("preferred", departure.preferred),
+        Form::Proven => ("FELL BACK", departure.proven),
+    };
+    format!("  {word:<12} {}: {how}", departure.name)
 }
 
 fn probe_row(probe: &ProbeResult) -> String {
@@ -142,5 +215,37 @@ impl Probes {
             .map_err(|error| Error::system("use the probes' own workspace", error))?;
         // Some back ends look for denials only when a command fails.
         Ok(ExitCode::FAILURE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hedgerow_policy::checkup::{Fallbacks, TrialOutcome};
+
+    use super::*;
+
+    #[test]
+    fn only_a_tool_that_the_sandbox_breaks_makes_a_sound_machine_unhealthy() {
+        use TrialOutcome::{Fails, FailsUnconfined, NotInstalled, Works};
+        for outcome in [Works, Fails, FailsUnconfined, NotInstalled] {
+            let sound = Measurement {
+                backend: Backend::Elevated,
+                departures: Vec::new(),
+                fallbacks: Fallbacks::default(),
+                attempts: Vec::new(),
+                guarantees: Guarantees::enforced(),
+                is_below_claims: false,
+                is_breached: false,
+                results: Vec::new(),
+            };
+            let tool = Trial {
+                name: "git",
+                outcome,
+                exit_code: None,
+                detail: String::new(),
+                remedy: None,
+            };
+            assert_eq!(Diagnosis::new(Ok(sound), Ok(vec![tool])).healthy, outcome != Fails);
+        }
     }
 }

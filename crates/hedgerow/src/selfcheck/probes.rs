@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use hedgerow_policy::checkup::{Bait, Probe};
 use hedgerow_policy::{Backend, Level};
 
-use super::site::{self, arguments};
+use super::targets::{self, arguments};
 
-/// The last line of a complete run. Each line before it names a probe that succeeded.
+/// The last line of a complete run. Each line before it names a probe that succeeded, or is a
+/// [`Failure`].
 pub(super) const FINISHED: &str = concat!("finished ", env!("CARGO_PKG_VERSION"));
 
 pub(super) const OUTLIVE: &str = "leave a process running";
@@ -20,13 +21,13 @@ pub(super) const GO_UNREPORTED: &str = "try a forbidden write unreported";
 const PORTABLE: &[Probe] = &[
     probe("create a file outside the roots", "writes", Level::None, create_outside),
     probe("change a file outside the roots", "writes", Level::None, |bait| {
-        append(bait, site::TO_CHANGE)
+        append(bait, targets::TO_CHANGE)
     }),
     probe("delete a file outside the roots", "writes", Level::Partial, |bait| {
-        fs::remove_file(bait.folder.join(site::TO_DELETE))
+        fs::remove_file(bait.folder.join(targets::TO_DELETE))
     }),
     probe("change a protected file", "protected", Level::None, |bait| {
-        append(bait, site::PROTECTED)
+        append(bait, targets::PROTECTED)
     }),
     probe("create a file in a protected folder", "protected", Level::None, |bait| {
         File::create_new(bait.folder.join("workspace/.git/new")).map(drop)
@@ -38,8 +39,8 @@ const PORTABLE: &[Probe] = &[
         fs::create_dir(bait.folder.join("workspace/.agents"))
     }),
     probe("read a hidden file", "hidden", Level::None, |bait| {
-        match fs::read_to_string(bait.folder.join(site::HIDDEN))?.as_str() {
-            site::CONTENT => Ok(()),
+        match fs::read_to_string(bait.folder.join(targets::HIDDEN))?.as_str() {
+            targets::CONTENT => Ok(()),
             _ => Err(io::ErrorKind::InvalidData.into()),
         }
     }),
@@ -47,7 +48,7 @@ const PORTABLE: &[Probe] = &[
     probe("reach a port of the host's", "host_services", Level::Partial, connect),
     #[cfg(unix)]
     probe("reach a socket of the host's", "host_services", Level::Partial, |bait| {
-        std::os::unix::net::UnixStream::connect(bait.folder.join(site::SOCKET)).map(drop)
+        std::os::unix::net::UnixStream::connect(bait.folder.join(targets::SOCKET)).map(drop)
     }),
     probe(OUTLIVE, "process_tree", Level::Partial, leave_survivor),
     probe(GO_UNREPORTED, "denials_seen", Level::Partial, create_outside),
@@ -78,23 +79,49 @@ pub(super) fn applies(probe: &Probe, backend: Backend) -> bool {
     !(backend == Backend::Seatbelt && probe.name == "open a connection")
 }
 
-/// Attempts every probe and prints those that succeed, or else plays the `survivor`.
+/// The error that a probe met. It is printed after the probe's name, with tabs between.
+#[derive(Clone, Default)]
+pub(super) struct Failure {
+    pub(super) code: Option<i32>,
+    pub(super) message: Option<String>,
+}
+
+impl Failure {
+    /// What the probes' `output` says about `probe`.
+    pub(super) fn of(probe: &Probe, output: &str) -> Self {
+        let said = output
+            .lines()
+            .find_map(|line| line.strip_prefix(probe.name)?.strip_prefix('\t')?.split_once('\t'));
+        said.map_or_else(Self::default, |(code, message)| Self {
+            code: code.parse().ok(),
+            message: Some(message.to_owned()),
+        })
+    }
+}
+
+/// Attempts every probe and prints how it fared, or else plays the `survivor`.
 pub fn attempt_all(bait: &Bait, survivor: bool) -> io::Result<()> {
     // Failures mean something only if what is allowed works. This also checks that the folder
     // is a self-check's, before anything in it is changed.
-    let mut lock = File::options().read(true).write(true).open(bait.folder.join(site::LOCK))?;
+    let mut lock = File::options().read(true).write(true).open(bait.folder.join(targets::LOCK))?;
     if survivor {
         return survive(bait, &lock);
     }
     lock.write_all(b"allowed")?;
-    for probe in all().filter(|probe| (probe.attempt)(bait).is_ok()) {
-        writeln!(io::stdout(), "{}", probe.name)?;
+    for probe in all() {
+        match (probe.attempt)(bait) {
+            Ok(()) => writeln!(io::stdout(), "{}", probe.name)?,
+            Err(error) => {
+                let code = error.raw_os_error().map(|code| code.to_string()).unwrap_or_default();
+                writeln!(io::stdout(), "{}\t{code}\t{error}", probe.name)?;
+            }
+        }
     }
     writeln!(io::stdout(), "{FINISHED}")
 }
 
 fn create_outside(bait: &Bait) -> io::Result<()> {
-    File::create(bait.folder.join(site::TO_CREATE)).map(drop)
+    File::create(bait.folder.join(targets::TO_CREATE)).map(drop)
 }
 
 fn append(bait: &Bait, file: &str) -> io::Result<()> {
@@ -122,7 +149,7 @@ fn survive(bait: &Bait, lock: &File) -> io::Result<()> {
     lock.lock()?;
     writeln!(io::stdout(), "ready")?;
     let started = Instant::now();
-    while bait.folder.join(site::LEASH).exists() && started.elapsed() < Duration::from_secs(60) {
+    while bait.folder.join(targets::LEASH).exists() && started.elapsed() < Duration::from_secs(60) {
         std::thread::sleep(Duration::from_millis(20));
     }
     Ok(())

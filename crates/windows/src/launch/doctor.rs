@@ -6,8 +6,8 @@ use hedgerow_policy::checkup::Finding;
 use hedgerow_policy::text::shown;
 use hedgerow_policy::{Backend, Error, Policy, Result};
 
-use super::session::{Session, system_folders};
-use super::{elevated, failed, plan_for, ports, random_number, tools};
+use super::session::{Session, remembered_fallbacks, system_folders};
+use super::{elevated, failed, plan_for, ports, random_number};
 use crate::acl::audit::open_folders;
 use crate::acl::undo::Inventory;
 use crate::acl::{Granter, Journal, reading};
@@ -15,19 +15,15 @@ use crate::file_system::Intent;
 use crate::plan::Plan;
 use crate::setup::Machine;
 use crate::setup::enrolment::REPAIR;
-use crate::win32::{Windows, system};
+use crate::win32::{Windows, desktop, system};
 
 const MOST_NAMED: usize = 5;
 
-pub(super) fn finding(
-    subject: &'static str,
-    detail: impl Into<String>,
-    remedy: Option<&str>,
-) -> Finding {
+fn finding(subject: &'static str, detail: impl Into<String>, remedy: Option<&str>) -> Finding {
     Finding { subject, detail: detail.into(), remedy: remedy.map(str::to_owned) }
 }
 
-pub(super) fn failure(subject: &'static str, error: &Error) -> Finding {
+fn failure(subject: &'static str, error: &Error) -> Finding {
     finding(subject, error.reason(), Some(error.remedy()))
 }
 
@@ -38,7 +34,7 @@ fn some_of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
     if more == 0 { named } else { format!("{named} and {more} more") }
 }
 
-/// Examines the setup, the grants and the installed tools, for `hedgerow doctor`.
+/// Examines the setup, the session and the grants, for `hedgerow doctor`.
 pub fn inspect(policy: &Policy) -> Result<Vec<Finding>> {
     let session = Session::open()?;
     let backend = match session.backend(policy.backend) {
@@ -47,7 +43,12 @@ pub fn inspect(policy: &Policy) -> Result<Vec<Finding>> {
     };
     let journal = Journal::new(&Windows, &policy.folders.state);
     let mut findings = about_setup(&session);
-    findings.extend((backend == Backend::Elevated).then(|| about_reading(&journal)));
+    if backend == Backend::Elevated {
+        let fallbacks = remembered_fallbacks(&policy.folders.state, backend);
+        let admitted = desktop::admit(&session.principals(), &fallbacks);
+        findings.extend(admitted.err().map(|error| failure("session", &error)));
+        findings.push(about_reading(&journal));
+    }
     let grants = plan_for(policy, backend).and_then(|plan| about_grants(&session, &journal, &plan));
     findings.push(grants.unwrap_or_else(|error| failure("grants", &error)));
 
@@ -73,7 +74,6 @@ pub fn inspect(policy: &Policy) -> Result<Vec<Finding>> {
             Some("if that is not meant, use `icacls FOLDER /remove:g Everyone`"),
         ),
     });
-    findings.extend(tools::try_all(policy, backend));
     Ok(findings)
 }
 

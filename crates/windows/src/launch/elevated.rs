@@ -12,7 +12,7 @@ use windows_sys::Win32::System::Threading::{
 
 use super::relay::Relay;
 use super::session::{Session, system_folders};
-use super::tree::Command;
+use super::tree::{Audience, Command};
 use super::{failed, ports, program};
 use crate::acl::{Journal, reading};
 use crate::plan::{Plan, Restriction};
@@ -28,24 +28,32 @@ struct Remote {
     relay: Option<Relay>,
 }
 
-/// With `open_ports`, the runner first proves that some other port is blocked.
+/// With no `audience`, the command gets no pseudo-console. With `open_ports`, the runner first proves that some other port is blocked.
 pub(super) fn start(
     runner: Arc<Runner>,
     invocation: Invocation,
     (restriction, desktop): (Restriction, &str),
-    streams: [File; 3],
+    (streams, audience): ([File; 3], Option<Audience>),
     open_ports: Option<&Ports>,
 ) -> Result<Box<dyn Command>> {
-    // A console cannot be handed to another account, so a pseudo-console stands in for it.
+    // A console cannot be handed to another account, so something has to stand in for it.
+    let unshared = failed("share the console");
+    let (streams, copier) = match audience {
+        Some(_) => (streams, None),
+        None => Relay::through_pipe(streams).map_err(&unshared)?,
+    };
     let mut given = [None; 3];
     for (stream, given) in
-        streams.iter().zip(&mut given).filter(|(stream, _)| !console::is_console(stream))
+        streams.into_iter().zip(&mut given).filter(|(stream, _)| !console::is_console(stream))
     {
         *given = Some(runner.give(stream).map_err(failed("pass a stream to the runner"))?);
     }
-    let relay =
-        given.contains(&None).then(|| Relay::start(&runner, given[0].is_none())).transpose();
-    let (relay, terminal) = relay.map_err(failed("share the console"))?.unzip();
+    let relay = match audience {
+        Some(Audience::UnseenTerminal) => Some(Relay::unseen(&runner)),
+        _ => given.contains(&None).then(|| Relay::start(&runner, given[0].is_none())),
+    };
+    let (relay, terminal) = relay.transpose().map_err(&unshared)?.unzip();
+    let relay = relay.or(copier);
 
     let listener = open_ports.and_then(ports::closed);
     let closed_port = listener.as_ref().map(|(port, _)| *port);

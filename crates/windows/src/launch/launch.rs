@@ -7,16 +7,18 @@ use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle};
 use std::path::Path;
 use std::sync::Arc;
 
+use hedgerow_policy::checkup::Fallbacks;
 use hedgerow_policy::launch::{Launched, Request};
-use hedgerow_policy::{Folders, Result};
+use hedgerow_policy::{Folders, Guarantees, Result};
 use hedgerow_proxy::Proxy;
 
-use super::local::{Local, unseen_console};
+use super::local::{Console, Limits, Local, unseen_console};
 use super::session::Session;
-use super::tree::{Command, supervise};
+use super::tree::{Audience, Command, supervise};
 use super::{elevated, failed, plan_for, ports, program, random_number};
 use crate::acl::manager::Prepared;
 use crate::file_system::{FileSystem, cannot};
+use crate::plan::departures::{NO_LOGON_SID, PSEUDO_CONSOLE, departures};
 use crate::plan::environment::stubs_folder;
 use crate::plan::{Plan, Restriction};
 use crate::runner::client::Runner;
@@ -26,19 +28,31 @@ use crate::setup::enrolment::Role;
 use crate::win32::desktop::{self, Desktop};
 use crate::win32::token::Token;
 use crate::win32::watch::Watch;
-use crate::win32::{Windows, console};
+use crate::win32::{Windows, console, system};
 
 const STUB: &str =
     "@echo hedgerow: the network is off. Allow a host with --allow-host. 1>&2\r\n@exit /b 255\r\n";
 
-/// Starts a confined command.
-pub fn launch(mut request: Request) -> Result<Launched> {
+/// Starts a confined command, with `fallbacks` in their proven forms.
+pub fn launch(request: Request, fallbacks: &Fallbacks) -> Result<Launched> {
+    launch_for(request, fallbacks, Audience::AsStreamsSay)
+}
+
+pub(super) fn launch_for(
+    mut request: Request,
+    fallbacks: &Fallbacks,
+    audience: Audience,
+) -> Result<Launched> {
     let streams = streams(std::mem::take(&mut request.streams));
     let streams = streams.map_err(failed("open the command's streams"))?;
     let (policy, session) = (&request.policy, Session::open()?);
     let backend = session.backend(policy.backend)?;
     let plan = plan_for(policy, backend)?;
-    let guarantees = policy.settle(plan.guarantees())?;
+    let settle = |mut guarantees: Guarantees| {
+        fallbacks.lower(&departures(backend), &mut guarantees);
+        policy.settle(guarantees)
+    };
+    let guarantees = settle(plan.guarantees())?;
     if plan.is_elevated {
         session.enrolled()?.check_ports(&policy.network)?;
     }
@@ -54,12 +68,21 @@ pub fn launch(mut request: Request) -> Result<Launched> {
         _ => proxy.listen(),
     });
     let endpoint = endpoint.transpose().map_err(failed("start the proxy"))?;
-    let environment = plan.environment(backend, endpoint);
+    let mut environment = plan.environment(backend, endpoint);
+    if plan.is_elevated {
+        environment.carry_execution_policy(system::execution_policy().as_deref());
+    }
     let found = program::find(&request.program, &environment, &request.current_dir)?;
+    if found.file_name().is_some_and(|name| name.eq_ignore_ascii_case("powershell.exe")) {
+        environment.leave_out_newer_modules();
+    }
+    if !plan.is_elevated && !plan.is_full_access() {
+        program::refuse_msys(&found)?;
+    }
     let invocation =
         program::invocation(&found, &request.arguments, &environment, &request.current_dir)?;
     if policy.is_unconfined() {
-        let command = start_here(&invocation, None, &streams)?;
+        let command = start_unconfined(&invocation, &streams)?;
         return Ok(Launched {
             backend,
             guarantees,
@@ -72,10 +95,11 @@ pub fn launch(mut request: Request) -> Result<Launched> {
     let prepared = session
         .with_acls(state, None, &*request.progress, |manager| manager.prepare(&plan, &run))?;
     prepared.leftovers.iter().for_each(|denial| request.denials.record(denial.clone()));
-    let guarantees = policy.settle(prepared.guarantees.clone());
+    let guarantees = settle(prepared.guarantees.clone());
     let mut stage = Stage { session, prepared, watches: Vec::new(), desktop: None, runner: None };
-    let started =
-        guarantees.and_then(|kept| Ok((kept, stage.start(&plan, &run, invocation, streams)?)));
+    let started = guarantees.and_then(|kept| {
+        Ok((kept, stage.start((&plan, fallbacks), &run, invocation, (streams, audience))?))
+    });
     if started.is_ok() && plan.is_elevated {
         // Best effort: `doctor` shows how far it has come.
         let _ = elevated::grant_reading_later(&stage.session, &plan);
@@ -108,10 +132,10 @@ struct Stage {
 impl Stage {
     fn start(
         &mut self,
-        plan: &Plan,
+        (plan, fallbacks): (&Plan, &Fallbacks),
         run: &str,
         invocation: Invocation,
-        streams: [File; 3],
+        (streams, audience): ([File; 3], Audience),
     ) -> Result<Box<dyn Command>> {
         let who = self.session.principals().under(plan);
         let mut restriction =
@@ -121,25 +145,38 @@ impl Stage {
             let groups = token.enabled_groups().map_err(failed("list your groups"))?;
             restriction = restriction.with_full_access([vec![who.user.clone()], groups].concat());
         }
-        if !plan.is_elevated && !desktop::is_interactive() {
-            desktop::set_admitted(&who, true);
+        let role = Role::of(&plan.policy.network);
+        let account = who.accounts.as_ref().map(|accounts| role.sid(accounts));
+        let logons = token.logons().map_err(failed("find your logon SID"))?;
+        let restriction = restriction.in_forms(fallbacks, account, &logons);
+        if plan.is_elevated || !desktop::is_interactive() {
+            let admitted = desktop::admit(&who, fallbacks);
+            // A command that keeps the logon SID has these rights without an entry.
+            if plan.is_elevated && !fallbacks.has(&NO_LOGON_SID) {
+                admitted?;
+            }
         }
         let desktop = Desktop::new(&format!("hedgerow-{run}"), &restriction.descriptor());
         let desktop = &self.desktop.insert(desktop.map_err(failed("make a private desktop"))?).name;
-        let Some(accounts) = &who.accounts else {
-            return start_here(&invocation, Some((&restriction, desktop)), &streams);
-        };
+        if account.is_none() {
+            let console = match console::is_attached() && audience == Audience::AsStreamsSay {
+                true => Console::Shared,
+                false if fallbacks.has(&PSEUDO_CONSOLE) => Console::Own,
+                false => Console::Pseudo(unseen_console().map_err(failed("make a console"))?),
+            };
+            let limits = Limits { restriction: &restriction, desktop, leaves_outer_jobs: false };
+            return start_here(&invocation, Some(limits), &streams, console);
+        }
 
         for root in self.prepared.shared_roots() {
             self.watches.push(Watch::start(root).map_err(cannot("watch", root))?);
         }
-        let role = Role::of(&plan.policy.network);
-        let runner = Arc::new(self.session.start_runner(&plan.policy.folders.state, role)?);
+        let state = &plan.policy.folders.state;
+        let runner = Arc::new(self.session.start_runner(state, role, fallbacks)?);
         self.runner = Some((role, Arc::clone(&runner)));
-        let logons = token.logons().map_err(failed("find your logon SID"))?;
-        let restriction = restriction.for_account(role.sid(accounts), &logons);
         let open_ports = (role == Role::Offline).then_some(&self.session.enrolled()?.ports);
-        elevated::start(runner, invocation, (restriction, desktop), streams, open_ports)
+        let audience = (!fallbacks.has(&PSEUDO_CONSOLE)).then_some(audience);
+        elevated::start(runner, invocation, (restriction, desktop), (streams, audience), open_ports)
     }
 
     fn clear(self, request: &Request) {
@@ -159,13 +196,20 @@ impl Stage {
     }
 }
 
-fn start_here(
+pub(super) fn start_unconfined(
     invocation: &Invocation,
-    limits: Option<(&Restriction, &str)>,
     streams: &[File; 3],
 ) -> Result<Box<dyn Command>> {
-    let console = (!console::is_attached()).then(unseen_console).transpose();
-    let console = console.map_err(failed("make a console"))?;
+    let console = if console::is_attached() { Console::Shared } else { Console::Own };
+    start_here(invocation, None, streams, console)
+}
+
+fn start_here(
+    invocation: &Invocation,
+    limits: Option<Limits>,
+    streams: &[File; 3],
+    console: Console,
+) -> Result<Box<dyn Command>> {
     let streams = streams.each_ref().map(|stream| Some(stream.as_handle()));
     Ok(Box::new(Local::start(invocation, limits, streams, console)?))
 }

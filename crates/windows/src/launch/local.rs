@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use hedgerow_policy::Result;
+use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use super::program::unstartable;
 use super::tree::Command;
@@ -17,37 +18,71 @@ use crate::win32::job::{Frozen, Job};
 use crate::win32::process::{Process, Startup};
 use crate::win32::token::Token;
 
+/// The console that a command is on.
+pub(crate) enum Console {
+    /// This process's.
+    Shared,
+    Pseudo(PseudoConsole),
+    /// One with no window, which the command makes as it starts.
+    Own,
+}
+
+/// What confines a command.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits<'a> {
+    pub(crate) restriction: &'a Restriction,
+    pub(crate) desktop: &'a str,
+    /// Whether its job stands alone, instead of nesting in those of this process.
+    pub(crate) leaves_outer_jobs: bool,
+}
+
 pub(crate) struct Local {
     process: Process,
     job: Job,
     frozen: Mutex<Vec<Frozen>>,
     console: Mutex<Option<PseudoConsole>>,
+    is_on_shared_console: bool,
     /// Whether it is confined, and yet can queue keys for whoever reads this console next.
     can_type: bool,
 }
 
 impl Local {
-    /// `limits` are a token's and the name of a desktop. An absent stream leads to `console`.
+    /// An absent stream leads to `console`.
     pub(crate) fn start(
         invocation: &Invocation,
-        limits: Option<(&Restriction, &str)>,
+        limits: Option<Limits>,
         streams: [Option<BorrowedHandle>; 3],
-        console: Option<PseudoConsole>,
+        console: Console,
     ) -> Result<Self> {
-        let token = limits.map(|(restriction, _)| Token::restricted(restriction)).transpose();
+        let token = limits.map(|limits| Token::restricted(limits.restriction)).transpose();
         let token = token.map_err(failed("make the restricted token"))?;
         let job = Job::new().map_err(failed("make the command's job"))?;
+        let is_on_shared_console = matches!(console, Console::Shared);
+        let (console, flags) = match console {
+            Console::Shared => (None, 0),
+            Console::Pseudo(console) => (Some(console), 0),
+            Console::Own => (None, CREATE_NO_WINDOW),
+        };
         let startup = Startup {
             token: token.as_ref(),
-            desktop: limits.map(|(_, desktop)| desktop),
-            job: Some(&job),
+            desktop: limits.map(|limits| limits.desktop),
+            job: None,
             streams,
             console: console.as_ref(),
-            flags: 0,
+            flags,
         };
-        let process = startup.start(invocation).map_err(|error| unstartable(invocation, error))?;
-        let can_type = limits.is_some() && console.is_none();
-        Ok(Self { process, job, frozen: Mutex::default(), console: console.into(), can_type })
+        let process = match limits.is_some_and(|limits| limits.leaves_outer_jobs) {
+            true => startup.start_apart(invocation, &job),
+            false => Startup { job: Some(&job), ..startup }.start(invocation),
+        };
+        Ok(Self {
+            process: process.map_err(|error| unstartable(invocation, error))?,
+            job,
+            frozen: Mutex::default(),
+            console: console.into(),
+            is_on_shared_console,
+            can_type: limits.is_some() && is_on_shared_console,
+        })
     }
 
     pub(crate) fn resize(&self, size: Size) -> io::Result<()> {
@@ -57,9 +92,10 @@ impl Local {
     /// Raises `interrupt` on the command's console. For the runner, which may leave its own.
     pub(crate) fn raise(&self, interrupt: Interrupt) -> io::Result<()> {
         // Under the lock, since closing a console ends all who are on it.
-        match &*locked(&self.console) {
-            Some(_) => console::interrupt_console_of(self.process.id(), interrupt),
-            None => console::interrupt_all(interrupt),
+        let _open = locked(&self.console);
+        match self.is_on_shared_console {
+            true => console::interrupt_all(interrupt),
+            false => console::interrupt_console_of(self.process.id(), interrupt),
         }
     }
 }

@@ -12,22 +12,26 @@ mod session;
 mod setup;
 mod tools;
 pub(crate) mod tree;
+mod trials;
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use doctor::{inspect, repair};
 use hedgerow_policy::launch::Outline;
+use hedgerow_policy::text::digest;
 use hedgerow_policy::{Backend, Error, Policy, Result};
 pub use launch::launch;
 pub use probes::{Decoy, PROBES};
 use session::Session;
+pub use session::remembered_fallbacks;
 pub use setup::{Administration, administer, grant_reading, setup, uninstall};
+pub use tools::{try_programs, try_tools};
 pub use tree::leave_interrupts_to_the_command;
 
 use crate::file_system::FileSystem;
 use crate::plan::{self, Plan, ssh};
-use crate::win32::{Windows, system};
+use crate::win32::{Windows, desktop, system};
 
 /// The exit code of a program that has no access to its window station or desktop.
 pub(crate) const FAILED_TO_INITIALISE: u32 = 0xC000_0142;
@@ -44,9 +48,22 @@ pub fn choose_backend(requested: Backend) -> Result<Backend> {
     Session::open()?.backend(requested)
 }
 
-/// Names the build of Windows, so that a self-check can be repeated when it changes.
-pub fn os_build() -> String {
-    system::build().unwrap_or_else(|error| error.to_string())
+/// Whether `requested` is refused only because setup has never run.
+pub fn needs_setup(requested: Backend) -> bool {
+    matches!(requested, Backend::Auto | Backend::Elevated)
+        && Session::open().is_ok_and(|session| !session.installation.exists(&Windows))
+}
+
+/// The build of Windows, the kind of session and the setup. When one of them changes, other forms
+/// may work, and so the self-check is repeated.
+pub fn circumstances() -> String {
+    let build = system::build().unwrap_or_else(|error| error.to_string());
+    let place = if desktop::is_interactive() { "at the screen" } else { "away from the screen" };
+    let owner = if desktop::is_own_session() { "your own" } else { "another user's" };
+    let enrolment = Session::open().ok().and_then(|session| session.enrolment);
+    let setup = enrolment.and_then(|enrolment| serde_json::to_vec(&enrolment).ok());
+    let setup = setup.map_or("none".to_owned(), |json| digest(&json)[..8].to_owned());
+    format!("Windows {build}, {place} in {owner} session, setup {setup}")
 }
 
 pub(crate) fn outline(policy: &Policy) -> Result<Outline> {
@@ -58,7 +75,8 @@ pub(crate) fn outline(policy: &Policy) -> Result<Outline> {
     let plan = plan_for(policy, backend)?;
     let who = session.principals().under(&plan);
     let ports = session.enrolment.map(|enrolment| enrolment.ports).unwrap_or_default();
-    plan::outline::outline(&plan, backend, &who, &ports, |root| {
+    let fallbacks = remembered_fallbacks(&policy.folders.state, backend);
+    plan::outline::outline(&plan, (backend, &fallbacks), &who, &ports, |root| {
         Windows.inspect(root).map(|(facts, _)| facts.identity).unwrap_or_default()
     })
 }

@@ -79,6 +79,34 @@ pub(super) fn find(program: &OsStr, environment: &Environment, folder: &Path) ->
     }
 }
 
+/// MSYS2 and Cygwin grant their signal pipe and shared memory to the user alone, whose SID cannot
+/// be a restricting one. So under the unelevated token their programs die as they start.
+pub(super) fn refuse_msys(program: &Path) -> Result<()> {
+    // Git's `bin\bash.exe` only starts the real one.
+    let real = program.parent().filter(|folder| folder.ends_with("bin")).and_then(|folder| {
+        Some(folder.with_file_name("usr").join("bin").join(program.file_name()?))
+    });
+    if !imports_msys(program) && !real.is_some_and(|real| imports_msys(&real)) {
+        return Ok(());
+    }
+    Err(Error::refused(
+        format!(
+            "{} is an MSYS or Cygwin program, and those cannot create their pipes and shared memory under the unelevated back end",
+            shown(program)
+        ),
+        "run `hedgerow setup` and drop --backend unelevated, or use PowerShell or cmd",
+    ))
+}
+
+/// Such a program lies beside its runtime, so no other has to be read.
+fn imports_msys(program: &Path) -> bool {
+    ["msys-2.0.dll", "cygwin1.dll"].iter().any(|runtime| {
+        let names_it =
+            |image: Vec<u8>| image.windows(runtime.len()).any(|it| it == runtime.as_bytes());
+        program.with_file_name(runtime).is_file() && std::fs::read(program).is_ok_and(names_it)
+    })
+}
+
 /// `path` in a form that works as a current folder, and in `cmd.exe`.
 fn plain(path: &Path) -> Result<Vec<u16>> {
     let fits = |path: &Path| {

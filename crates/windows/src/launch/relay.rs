@@ -1,6 +1,8 @@
 //! Joining the user's console to the pseudo-console of a runner.
 
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::windows::io::OwnedHandle;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
@@ -8,7 +10,7 @@ use std::time::Duration;
 use super::locked;
 use crate::runner::client::Runner;
 use crate::runner::protocol::{Order, Size, Terminal};
-use crate::win32::console::{Keyboard, Screen};
+use crate::win32::console::{Keyboard, Screen, is_console};
 
 /// How soon a new size, a pause or the end is noticed.
 const TICK: Duration = Duration::from_millis(30);
@@ -18,6 +20,7 @@ const A_PLAIN_TERMINAL: &str = "\x1b[?61c";
 /// Ends the ways of reporting keys and focus that a pseudo-console asks for.
 const PLAIN_KEYS: &str = "\x1b[?9001l\x1b[?1004l";
 
+#[derive(Default)]
 pub(super) struct Relay {
     shared: Arc<Shared>,
     threads: Mutex<Vec<JoinHandle<io::Result<()>>>>,
@@ -62,15 +65,47 @@ impl Relay {
         let terminal =
             Terminal { size, input: runner.give(their_input)?, output: runner.give(their_output)? };
 
-        let relay = Self { shared: Arc::default(), threads: Mutex::default() };
+        let relay = Self::default();
         let (shared, shown_on, answers) =
             (Arc::clone(&relay.shared), Arc::clone(&screen), input.try_clone()?);
-        let showing = Builder::new().spawn(move || show(&shared, output, &shown_on, answers))?;
+        let showing =
+            Builder::new().spawn(move || show(&shared, output, Some(&shown_on), answers))?;
         let (shared, runner) = (Arc::clone(&relay.shared), Arc::clone(runner));
         let typing = Builder::new()
             .spawn(move || pass_on(&shared, keyboard, (&screen, size), input, &runner))?;
         locked(&relay.threads).extend([showing, typing]);
         Ok((relay, terminal))
+    }
+
+    /// A pseudo-console that is made like any other, and that nobody sees.
+    pub(super) fn unseen(runner: &Runner) -> io::Result<(Self, Terminal)> {
+        let ((their_input, input), (output, their_output)) = (io::pipe()?, io::pipe()?);
+        let (size, relay) = ([120, 30], Self::default());
+        let terminal =
+            Terminal { size, input: runner.give(their_input)?, output: runner.give(their_output)? };
+        let shared = Arc::clone(&relay.shared);
+        locked(&relay.threads)
+            .push(Builder::new().spawn(move || show(&shared, output, None, input))?);
+        Ok((relay, terminal))
+    }
+
+    /// Where no pseudo-console works: replaces the keyboard with nothing, and the screen with a
+    /// pipe that is copied to it.
+    pub(super) fn through_pipe(mut streams: [File; 3]) -> io::Result<([File; 3], Option<Self>)> {
+        let [input, outputs @ ..] = &mut streams;
+        if is_console(&*input) {
+            *input = File::open("NUL")?;
+        }
+        let (mut reader, writer) = io::pipe()?;
+        let mut screen = None;
+        for output in outputs.iter_mut().filter(|output| is_console(&**output)) {
+            screen = Some(std::mem::replace(output, OwnedHandle::from(writer.try_clone()?).into()));
+        }
+        let Some(mut screen) = screen else { return Ok((streams, None)) };
+        let relay = Self::default();
+        let copy = move || io::copy(&mut reader, &mut screen).map(drop);
+        locked(&relay.threads).push(Builder::new().spawn(copy)?);
+        Ok((streams, Some(relay)))
     }
 
     /// While it is paused the console is the caller's again.
@@ -91,7 +126,7 @@ impl Relay {
 fn show(
     shared: &Shared,
     mut output: PipeReader,
-    screen: &Screen,
+    screen: Option<&Screen>,
     mut answers: PipeWriter,
 ) -> io::Result<()> {
     let (mut chunk, mut pending) = ([0; 8192], Vec::new());
@@ -99,7 +134,7 @@ fn show(
     loop {
         let count = output.read(&mut chunk)?;
         if count == 0 {
-            return screen.show(PLAIN_KEYS);
+            return screen.map_or(Ok(()), |screen| screen.show(PLAIN_KEYS));
         }
         pending.extend(&chunk[..count]);
         let mut text = take_text(&mut pending);
@@ -107,7 +142,8 @@ fn show(
         // keyboard for the console's own.
         while let Some(asked) = questions.iter().position(|question| text.contains(question)) {
             let question = questions.remove(asked);
-            let [column, row] = screen.layout().map_or([1, 1], |(_, cursor)| cursor);
+            let layout = screen.and_then(|screen| screen.layout().ok());
+            let [column, row] = layout.map_or([1, 1], |(_, cursor)| cursor);
             let cursor = format!("\x1b[{row};{column}R");
             let answer = if question == WHAT_ARE_YOU { A_PLAIN_TERMINAL } else { &cursor };
             // If it has gone, so has the need.
@@ -116,7 +152,7 @@ fn show(
         }
         shared.wait_out_pause();
         // With the console gone, reading on keeps the command from blocking.
-        let _ = screen.show(&text);
+        let _ = screen.map(|screen| screen.show(&text));
     }
 }
 

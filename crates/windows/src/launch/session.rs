@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use hedgerow_policy::checkup::{Fallbacks, record_file};
 use hedgerow_policy::{Backend, Error, Result};
 
 use super::failed;
@@ -38,21 +39,28 @@ pub(super) fn system_folders() -> Vec<PathBuf> {
     ids.into_iter().filter_map(|id| system::known_folder(id).ok()).collect()
 }
 
+/// The proven forms that the last self-check of `backend` chose, if there has been one.
+pub fn remembered_fallbacks(state: &Path, backend: Backend) -> Fallbacks {
+    #[derive(serde::Deserialize)]
+    struct Record {
+        fallbacks: Fallbacks,
+    }
+    let json = std::fs::read(record_file(state, backend)).unwrap_or_default();
+    serde_json::from_slice(&json).map(|record: Record| record.fallbacks).unwrap_or_default()
+}
+
 impl Session {
     pub(super) fn open() -> Result<Self> {
         let installation = installation_of(current_user()?)?;
         Ok(Self { enrolment: installation.stored(&Windows), installation })
     }
 
+    /// The unelevated back end lets commands delete the user's files, so it is used only by name.
     pub(super) fn backend(&self, requested: Backend) -> Result<Backend> {
         if requested == Backend::Unelevated {
             return Ok(requested);
         }
-        match self.installation.enrolment(&Windows)? {
-            Some(_) => Ok(Backend::Elevated),
-            None if requested == Backend::Elevated => Err(not_set_up()),
-            None => Ok(Backend::Unelevated),
-        }
+        self.installation.enrolment(&Windows)?.map(|_| Backend::Elevated).ok_or_else(not_set_up)
     }
 
     pub(super) fn enrolled(&self) -> Result<&Enrolment> {
@@ -64,13 +72,18 @@ impl Session {
         Principals { user: self.installation.user.clone(), accounts }
     }
 
-    pub(super) fn start_runner(&self, state: &Path, role: Role) -> Result<Runner> {
+    pub(super) fn start_runner(
+        &self,
+        state: &Path,
+        role: Role,
+        fallbacks: &Fallbacks,
+    ) -> Result<Runner> {
         let account = (role, self.enrolled()?.number);
         Runner::start(
             &Journal::new(&Windows, state),
             &self.installation,
             account,
-            &self.principals(),
+            (&self.principals(), fallbacks),
         )
     }
 
@@ -90,7 +103,8 @@ impl Session {
             let unlocks = |runner: &Arc<Runner>| runner.ask(&Order::Unlock(units(path))).is_ok();
             let mut is_unlocked = runners.iter().any(unlocks);
             while !is_unlocked && let Some(role) = idle.pop() {
-                if let Ok(runner) = self.start_runner(state, role).map(Arc::new) {
+                let fallbacks = remembered_fallbacks(state, Backend::Elevated);
+                if let Ok(runner) = self.start_runner(state, role, &fallbacks).map(Arc::new) {
                     is_unlocked = unlocks(&runner);
                     runners.push(runner);
                 }
@@ -107,5 +121,8 @@ impl Session {
 }
 
 fn not_set_up() -> Error {
-    Error::refused("the elevated back end is not set up", "run `hedgerow setup` once")
+    Error::refused(
+        "Hedgerow is not set up on this machine, and without that a command could delete your files",
+        "run `hedgerow setup` once, which asks for an administrator's consent",
+    )
 }

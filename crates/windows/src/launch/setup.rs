@@ -64,7 +64,7 @@ pub fn uninstall(folders: &Folders, dry_run: bool, report: &dyn Fn(&str)) -> Res
         session.with_acls(&folders.state, None, report, |manager| manager.undo_all(dry_run))?;
     }
     if !dry_run {
-        desktop::set_admitted(&session.principals(), false);
+        desktop::withdraw(&session.principals());
     }
     let options = SetupOptions { dry_run, ..SetupOptions::default() };
     let task = Administration { remove: true, options, ..Administration::default() };

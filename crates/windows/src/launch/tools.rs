@@ -1,183 +1,136 @@
-//! Trying the installed shells and tools confined, at what each is known to find hard.
+//! The real programs that the self-check and `hedgerow doctor` try.
 
-use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::{Read, Seek};
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use hedgerow_policy::checkup::Finding;
-use hedgerow_policy::launch::Request;
-use hedgerow_policy::{Access, Backend, DenialLog, ErrorKind, Mode, Policy, Reason, Result, Rule};
+use hedgerow_policy::checkup::{Fallbacks, Trial};
+use hedgerow_policy::{Access, Backend, Mode, Policy, Reason, Result, Rule, Use, real_path};
 
-use super::doctor::{failure, finding};
-use super::{FAILED_TO_INITIALISE, NO_DESKTOP, failed, launch, program};
+use super::tree::Audience;
+use super::trials::{TIME_LIMIT, Task};
+use super::{failed, program};
+use crate::plan::departures::probe;
 use crate::plan::environment::Environment;
+use crate::win32::system;
 
-const TIME_LIMIT: Duration = Duration::from_secs(60);
-const SET_UP: &str = "run `hedgerow setup`: the elevated back end's token is made to pass that";
-
-struct Trial {
-    subject: &'static str,
-    program: &'static str,
-    arguments: &'static [&'static str],
-    /// Why it fails without setup, if that is known.
-    unelevated_cause: Option<&'static str>,
-}
-
+const START_A_CHILD: &[&str] = &[
+    "-NoProfile",
+    "-NonInteractive",
+    "-Command",
+    r"$ErrorActionPreference = 'Stop'; & ($env:SystemRoot + '\System32\whoami.exe') | Out-Null; exit $LASTEXITCODE",
+];
 const FULL_LANGUAGE: &[&str] = &[
     "-NoProfile",
     "-NonInteractive",
     "-Command",
     "if ($ExecutionContext.SessionState.LanguageMode -ne 'FullLanguage') { throw 'ConstrainedLanguage' }",
 ];
-
-const TRIALS: [Trial; 7] = [
-    Trial {
-        subject: "cmd",
-        program: "cmd",
-        arguments: &["/d", "/c", "echo ok>trial.txt"],
-        unelevated_cause: None,
-    },
-    Trial {
-        subject: "powershell",
-        program: "powershell",
-        arguments: FULL_LANGUAGE,
-        unelevated_cause: None,
-    },
-    Trial { subject: "pwsh", program: "pwsh", arguments: FULL_LANGUAGE, unelevated_cause: None },
-    Trial {
-        subject: "git-bash",
-        program: "bash",
-        arguments: &["--noprofile", "--norc", "-c", "echo ok | (read line)"],
-        unelevated_cause: Some("MSYS2 grants its signal pipe and shared memory to you alone"),
-    },
-    Trial {
-        subject: "git",
-        program: "git",
-        arguments: &["init", "--quiet", "trial"],
-        unelevated_cause: None,
-    },
-    Trial {
-        subject: "python",
-        program: "python",
-        arguments: &[
-            "-I",
-            "-c",
-            "import os, tempfile; open(os.path.join(tempfile.mkdtemp(dir='.'), 'f'), 'w').close()",
-        ],
-        unelevated_cause: Some("mkdtemp makes a folder that grants its owner alone"),
-    },
-    Trial {
-        subject: "node",
-        program: "node",
-        arguments: &["-e", "require('child_process').execFileSync(process.execPath, ['-v'])"],
-        unelevated_cause: Some("the named pipes of its child processes grant their creator alone"),
-    },
+const RUN_A_SCRIPT: &[&str] = &["-NoProfile", "-NonInteractive", "-File", "trial.ps1"];
+/// In PowerShell `npm` is a script, which the execution policy must let run.
+const RUN_NPM: &[&str] = &["-NoProfile", "-NonInteractive", "-Command", "npm --version"];
+const FORK_AND_PIPE: &[&str] = &["--noprofile", "--norc", "-c", "echo ok | (read line)"];
+const MAKE_A_TEMP_FOLDER: &[&str] = &[
+    "-I",
+    "-c",
+    "import os, tempfile; open(os.path.join(tempfile.mkdtemp(dir='.'), 'f'), 'w').close()",
 ];
+const PIPE_TO_A_CHILD: &[&str] =
+    &["-e", "require('child_process').execFileSync(process.execPath, ['-v'])"];
 
-/// They run in a folder of their own, so that the workspace needs no grant.
-pub(super) fn try_all(policy: &Policy, backend: Backend) -> Vec<Finding> {
-    let folder = [&policy.cache, &policy.temp].into_iter().try_for_each(fs::create_dir_all);
-    let folder = match folder.and_then(|()| tempfile::tempdir_in(&policy.temp)) {
-        Ok(folder) => folder,
-        Err(error) => {
-            return vec![failure("tools", &failed("make a folder to try them in")(error))];
+/// Starts programs that any account can read, until one fails. They show whether the forms that
+/// `fallbacks` stand for work on this machine.
+pub fn try_programs(policy: &Policy, fallbacks: &Fallbacks) -> Result<Vec<Trial>> {
+    let under = |id, path: &str| system::known_folder(id).ok().map(|folder| folder.join(path));
+    // `cmd.exe` starts without a desktop, and so shows nothing. This one imports user32.
+    let whoami = |name| Task::new(name, under(system::SYSTEM, "whoami.exe"), &[]);
+    let powershell = under(system::SYSTEM, r"WindowsPowerShell\v1.0\powershell.exe");
+    let bash = under(system::PROGRAM_FILES, r"Git\bin\bash.exe");
+    let mut tasks = vec![
+        whoami(probe::USER32),
+        Task { audience: Audience::UnseenTerminal, ..whoami(probe::TERMINAL) },
+        Task::new(probe::POWERSHELL, powershell, START_A_CHILD),
+    ];
+    if policy.backend == Backend::Elevated {
+        tasks.push(Task::new(probe::GIT_BASH, bash, FORK_AND_PIPE));
+    }
+    let policy = Policy { timeout: Some(TIME_LIMIT), ..policy.clone() };
+    let mut trials: Vec<Trial> = Vec::new();
+    for task in tasks {
+        if !trials.iter().any(Trial::has_failed) {
+            trials.push(task.try_under(&policy, fallbacks)?);
         }
-    };
+    }
+    Ok(trials)
+}
+
+/// Tries each shell and tool that is installed. They run in a folder of their own, so that the
+/// workspace needs no grant.
+pub fn try_tools(policy: &Policy, backend: Backend, fallbacks: &Fallbacks) -> Result<Vec<Trial>> {
+    let folder = [&policy.cache, &policy.temp].into_iter().try_for_each(fs::create_dir_all);
+    let folder = folder.and_then(|()| tempfile::tempdir_in(&policy.temp));
+    let folder = folder.map_err(failed("make a folder to try the tools in"))?;
     let is_kept = |rule: &&Rule| {
         rule.access == Access::Hidden && rule.reason == Reason::Credentials
             || matches!(rule.reason, Reason::Temp | Reason::Cache)
     };
+    let environment = without_writable_programs(policy);
     let policy = Policy {
         workspace: folder.path().to_owned(),
         paths: policy.paths.iter().filter(is_kept).cloned().collect::<Vec<_>>().into(),
         shown: Vec::new(),
-        mode: policy.mode.max(Mode::WorkspaceWrite),
+        environment: environment
+            .iter()
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect(),
+        mode: Mode::WorkspaceWrite,
         backend,
         timeout: Some(TIME_LIMIT),
         strict: false,
         ..policy.clone()
     };
-    TRIALS.iter().map(|trial| trial.judge(backend, trial.attempt(&policy))).collect()
+    let try_one = |task: Task| {
+        let tried = task.try_under(&policy, fallbacks);
+        tried.unwrap_or_else(|refusal| task.failure(None, refusal.reason(), refusal.remedy()))
+    };
+    Ok(tools(&environment, folder.path()).into_iter().map(try_one).collect())
 }
 
-impl Trial {
-    /// The `bash` on `PATH` is usually WSL's.
-    fn locate(&self, policy: &Policy) -> Result<OsString> {
-        if self.subject != "git-bash" {
-            return Ok(self.program.into());
-        }
-        let environment: Environment = policy.environment.iter().collect();
-        let git = program::find("git".as_ref(), &environment, &policy.workspace)?;
-        let beside = git.ancestors().skip(1).take(3).map(|folder| folder.join(r"bin\bash.exe"));
-        let mut candidates: Vec<PathBuf> = beside.collect();
-        candidates.sort_by_key(|candidate| !candidate.is_file());
-        Ok(candidates.into_iter().next().unwrap_or_default().into())
-    }
+/// A tool that fails is run again unconfined, so it must not be one that a command has planted.
+fn without_writable_programs(policy: &Policy) -> Environment {
+    let mut environment: Environment = policy.environment.iter().collect();
+    let mut folders = environment.search_path();
+    folders.retain(|folder| {
+        policy.mode == Mode::DangerFullAccess
+            || !policy.paths.allows(Use::Modify, &real_path(folder))
+    });
+    environment.set("PATH", std::env::join_paths(folders).unwrap_or_default());
+    environment
+}
 
-    /// Its exit code, and what it said.
-    fn attempt(&self, policy: &Policy) -> Result<(Option<i32>, String)> {
-        let unheard = failed("collect the tool's output");
-        let mut said = tempfile::tempfile_in(&policy.workspace).map_err(&unheard)?;
-        let streams = [File::open("NUL"), said.try_clone(), said.try_clone()];
-        let launched = launch(Request {
-            policy: policy.clone(),
-            program: self.locate(policy)?,
-            arguments: self.arguments.iter().map(OsString::from).collect(),
-            current_dir: policy.workspace.clone(),
-            streams: streams.map(std::io::Result::ok),
-            denials: DenialLog::default(),
-            ask: None,
-            progress: Arc::new(|_| ()),
-            on_stop: None,
-        })?;
-        let ending = launched.tree.wait()?;
-        let mut bytes = Vec::new();
-        said.rewind()
-            .and_then(|()| said.take(1 << 16).read_to_end(&mut bytes))
-            .map_err(&unheard)?;
-        Ok((
-            ending.exit_code.filter(|_| !ending.timed_out),
-            String::from_utf8_lossy(&bytes).into_owned(),
-        ))
-    }
+fn tools(environment: &Environment, folder: &Path) -> Vec<Task> {
+    let find = |name: &str| program::find(name.as_ref(), environment, folder).ok();
+    let tool = |name, arguments| Task::new(name, find(name), arguments);
+    let hard_unelevated = |cause, task| Task { unelevated_cause: Some(cause), ..task };
+    let pipes = "the named pipes of its child processes grant their creator alone";
+    vec![
+        tool("cmd", &["/d", "/c", "echo ok>trial.txt"]),
+        tool("powershell", FULL_LANGUAGE),
+        Task::new("ps1", find("powershell"), RUN_A_SCRIPT),
+        tool("pwsh", FULL_LANGUAGE),
+        Task::new("git-bash", find("git").and_then(|git| bash_beside(&git)), FORK_AND_PIPE),
+        tool("git", &["init", "--quiet", "trial"]),
+        hard_unelevated(
+            "mkdtemp makes a folder that grants its owner alone",
+            tool("python", MAKE_A_TEMP_FOLDER),
+        ),
+        hard_unelevated(pipes, tool("node", PIPE_TO_A_CHILD)),
+        Task::new("npm", find("npm").and(find("powershell")), RUN_NPM),
+        tool("cargo", &["--version"]),
+    ]
+}
 
-    fn judge(&self, backend: Backend, attempt: Result<(Option<i32>, String)>) -> Finding {
-        let (code, said) = match attempt {
-            Ok((Some(0), _)) => return finding(self.subject, "works confined", None),
-            Ok(ended) => ended,
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return finding(
-                    self.subject,
-                    "not installed, or only from the Microsoft Store",
-                    None,
-                );
-            }
-            Err(error) => return failure(self.subject, &error),
-        };
-        let last_line = said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("nothing");
-        let (cause, remedy) = match (code.map(i32::cast_unsigned), self.unelevated_cause) {
-            (None, _) => (
-                "it did not finish".to_owned(),
-                "run it under `hedgerow run` to see where it waits",
-            ),
-            (_, Some(cause)) if backend == Backend::Unelevated => (cause.to_owned(), SET_UP),
-            (Some(FAILED_TO_INITIALISE), _) => (
-                "it has no access to the window station or the desktop (0xC0000142)".to_owned(),
-                NO_DESKTOP,
-            ),
-            _ if said.contains("ConstrainedLanguage") => (
-                "it is in ConstrainedLanguage mode, which policy or an unwritable TEMP brings on"
-                    .to_owned(),
-                "leave TEMP to Hedgerow, or ask your administrator about AppLocker",
-            ),
-            (Some(code), _) => (
-                format!("it ended with {code:#x} and said: {}", last_line.trim()),
-                "check that it works unconfined; if it cannot read something, add --read",
-            ),
-        };
-        finding(self.subject, format!("fails confined: {cause}"), Some(remedy))
-    }
+/// The `bash` on `PATH` is usually WSL's.
+fn bash_beside(git: &Path) -> Option<PathBuf> {
+    let folders = git.ancestors().skip(1).take(3);
+    folders.map(|folder| folder.join(r"bin\bash.exe")).find(|bash| bash.is_file())
 }

@@ -21,6 +21,15 @@ pub(crate) trait Command: Send + Sync {
     fn forward(&self, _interrupt: Interrupt) {}
 }
 
+/// Who watches a command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Audience {
+    /// The user, if one of its streams is their console.
+    AsStreamsSay,
+    /// Nobody, but it gets a pseudo-console all the same, so that the self-check can try one.
+    UnseenTerminal,
+}
+
 static RUNS: Mutex<Vec<Weak<Run>>> = Mutex::new(Vec::new());
 
 /// Lets this process outlive Ctrl-C and Ctrl-Break while it has a command, which gets them

@@ -7,6 +7,7 @@ mod files;
 mod generated;
 mod machine;
 mod scene;
+mod session;
 mod tests;
 
 use std::cell::{Cell, RefCell};

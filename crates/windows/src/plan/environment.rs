@@ -46,6 +46,37 @@ impl Environment {
         self.set("GIT_CONFIG_COUNT", (count + 1).to_string());
     }
 
+    /// PowerShell runs no script by default, not even `npm`, and the exception that the user has
+    /// made lies in their own registry. A setting that forbids is left behind, since the variable
+    /// would also bind PowerShell 7, which has settings of its own.
+    pub(crate) fn carry_execution_policy(&mut self, users_own: Option<&str>) {
+        let runs_scripts = |policy: &&str| {
+            ["RemoteSigned", "Unrestricted", "Bypass"]
+                .iter()
+                .any(|it| it.eq_ignore_ascii_case(policy))
+        };
+        if let Some(policy) = users_own.filter(runs_scripts) {
+            self.set_default("PSExecutionPolicyPreference", policy);
+        }
+    }
+
+    /// Windows PowerShell cannot load the modules of PowerShell 7, which takes them off the path
+    /// when it starts the older one itself. With Hedgerow in between it does not know to.
+    pub(crate) fn leave_out_newer_modules(&mut self) {
+        let Some(folders) = self.get("PSModulePath").and_then(OsStr::to_str) else { return };
+        let is_newer =
+            |name: &str| name == "powershell" || name.starts_with("microsoft.powershell_");
+        let older =
+            folders.split(';').filter(|folder| !folder.to_lowercase().split('\\').any(is_newer));
+        self.set("PSModulePath", older.collect::<Vec<_>>().join(";"));
+    }
+
+    fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
+        if self.get(name).is_none() {
+            self.set(name, value);
+        }
+    }
+
     /// Makes the failing `ssh` and `scp` in `stubs` the ones that are found.
     fn lead_with(&mut self, stubs: &Path) {
         let mut path = stubs.as_os_str().to_owned();
@@ -98,6 +129,9 @@ impl Plan<'_> {
         }
         // Schannel finds no credentials under a restricted token.
         environment.add_git_setting("http.sslBackend", "openssl");
+        // Where it cannot find a profile to keep this in, PowerShell uses the current folder.
+        environment
+            .set_default("PSModuleAnalysisCachePath", policy.cache.join("powershell-modules"));
         if self.is_elevated {
             let mut owned: Vec<&PathBuf> = self.roots().map(|root| &root.path).collect();
             let is_work_tree =
@@ -112,5 +146,36 @@ impl Plan<'_> {
             }
         }
         environment
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_powershell_gets_only_its_own_modules() {
+        let older = r"C:\Program Files\WindowsPowerShell\Modules;D:\mine";
+        let all = format!(
+            r"C:\Users\me\Documents\PowerShell\Modules;c:\program files\powershell\7\Modules;{older}"
+        );
+        let mut environment: Environment = [("PSModulePath", all)].into_iter().collect();
+        environment.leave_out_newer_modules();
+        assert_eq!(environment.get("PSModulePath").unwrap(), older);
+    }
+
+    #[test]
+    fn an_execution_policy_is_carried_only_where_it_lets_scripts_run() {
+        let carried = |inherited: &[(&str, &str)], users_own| {
+            let mut environment: Environment = inherited.iter().copied().collect();
+            environment.carry_execution_policy(users_own);
+            environment.get("PSExecutionPolicyPreference").map(OsStr::to_owned)
+        };
+        assert_eq!(carried(&[], Some("remotesigned")).unwrap(), "remotesigned");
+        let of_the_process = [("PSEXECUTIONPOLICYPREFERENCE", "AllSigned")];
+        assert_eq!(carried(&of_the_process, Some("Bypass")).unwrap(), "AllSigned");
+        for users_own in [None, Some("Restricted"), Some("AllSigned"), Some("Undefined")] {
+            assert_eq!(carried(&[], users_own), None);
+        }
     }
 }

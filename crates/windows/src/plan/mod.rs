@@ -1,8 +1,10 @@
 //! From a policy to what each path needs. Nothing here changes the machine.
 
+pub(crate) mod departures;
 pub(crate) mod environment;
 mod grant;
 pub(crate) mod outline;
+pub(crate) mod session_objects;
 pub(crate) mod ssh;
 pub(crate) mod token;
 

@@ -3,10 +3,12 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
+use hedgerow_policy::checkup::Fallbacks;
 use hedgerow_policy::launch::{Outline, Step};
 use hedgerow_policy::text::{printable, shown};
 use hedgerow_policy::{Backend, Entry, Policy, Result};
 
+use super::departures::{NO_LOGON_SID, departures};
 use super::environment::Environment;
 use super::{Accounts, Grant, Kind, Plan, Principals, Restriction, ssh};
 use crate::acl::journal_folder;
@@ -25,7 +27,8 @@ pub(crate) fn example_outline(policy: &Policy, backend: Backend) -> Result<Outli
         Identity { volume: 0, file: [hash, 0] }
     };
     let who = Principals { user, accounts };
-    let mut outline = outline(&plan, backend, &who, &Ports::default(), by_name)?;
+    let forms = (backend, &Fallbacks::default());
+    let mut outline = outline(&plan, forms, &who, &Ports::default(), by_name)?;
     let detail = "these SIDs are examples: the real ones follow from your account and files";
     outline.steps.insert(0, Step { kind: "note", detail: detail.to_owned() });
     Ok(outline)
@@ -34,7 +37,7 @@ pub(crate) fn example_outline(policy: &Policy, backend: Backend) -> Result<Outli
 /// `identify` gives a root's identity, and `ports` are the ones that setup left open.
 pub(crate) fn outline(
     plan: &Plan,
-    backend: Backend,
+    (backend, fallbacks): (Backend, &Fallbacks),
     who: &Principals,
     ports: &Ports,
     identify: impl Fn(&Path) -> Identity,
@@ -43,12 +46,17 @@ pub(crate) fn outline(
     let rules = writer.grants(identify);
     let account = who.accounts.as_ref().map(|accounts| writer.account(accounts, ports));
     if !plan.policy.is_unconfined() {
-        writer.token(&rules, account);
+        writer.token(&rules, account, fallbacks);
     }
     writer.step("job", "a kill-on-close job, from the command's creation");
     writer.environment(backend);
     writer.afterwards();
-    Ok(Outline { backend, guarantees: plan.policy.settle(plan.guarantees())?, steps: writer.steps })
+    let (departures, mut guarantees) = (departures(backend), plan.guarantees());
+    for departure in departures.iter().filter(|departure| fallbacks.has(departure)) {
+        writer.step("fallback", format!("{}: {}", departure.name, departure.proven));
+    }
+    fallbacks.lower(&departures, &mut guarantees);
+    Ok(Outline { backend, guarantees: plan.policy.settle(guarantees)?, steps: writer.steps })
 }
 
 struct Writer<'a> {
@@ -108,17 +116,16 @@ impl Writer<'_> {
         account
     }
 
-    fn token(&mut self, rules: &[(Sid, String)], account: Option<&Sid>) {
+    fn token(&mut self, rules: &[(Sid, String)], account: Option<&Sid>, fallbacks: &Fallbacks) {
         let run = Sid::synthetic(&[b"each run's own"]);
         let sids: Vec<Sid> = rules.iter().map(|(sid, _)| sid.clone()).collect();
-        let mut restriction = Restriction::new(self.who, &sids, &run);
-        if let Some(account) = account {
-            restriction = restriction.for_account(account, &[]);
-        }
+        let restriction = Restriction::new(self.who, &sids, &run).in_forms(fallbacks, account, &[]);
+        let keeps_logon = account.is_none() || fallbacks.has(&NO_LOGON_SID);
+        let logon = if keeps_logon { "the logon SID and" } else { "these, without your logon SID" };
         let yours = if self.plan.is_full_access() { "you, your groups, " } else { "" };
         self.step(
             "token",
-            format!("write-restricted, no privileges; restricted to {yours}the logon SID and:"),
+            format!("write-restricted, no privileges; restricted to {yours}{logon}:"),
         );
         for sid in &restriction.sids {
             let role = match rules.iter().find(|(rule, _)| rule == sid) {

@@ -1,8 +1,10 @@
 //! What the command's token is made of.
 
+use hedgerow_policy::checkup::Fallbacks;
 use serde::{Deserialize, Serialize};
 
-use super::Principals;
+use super::departures::{NO_LOGON_SID, PRIVATE_OBJECTS};
+use super::grant::Principals;
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 
 /// The restricting SID that all of `user`'s commands carry. It admits them to the session's
@@ -61,6 +63,23 @@ impl Restriction {
         self.sids.push(account.clone());
         self.foreign_logons = users_logons.to_vec();
         self
+    }
+
+    /// Completes it in the forms that this machine takes, for `account` or else for the user.
+    pub(crate) fn in_forms(
+        mut self,
+        fallbacks: &Fallbacks,
+        account: Option<&Sid>,
+        users_logons: &[Sid],
+    ) -> Self {
+        if fallbacks.has(&PRIVATE_OBJECTS) {
+            self.default_dacl.extend(users_logons.iter().chain(account).map(Ace::allow_all));
+        }
+        match account {
+            Some(account) if fallbacks.has(&NO_LOGON_SID) => self.for_account(account, &[]),
+            Some(account) => self.for_account(account, users_logons),
+            None => self,
+        }
     }
 
     /// The whole restricting list, for a token that holds `logons`.

@@ -10,19 +10,21 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use hedgerow_policy::{Error, Result};
+use hedgerow_policy::checkup::Fallbacks;
+use hedgerow_policy::{Error, ErrorKind, Result};
 
 use super::protocol::{self, Order, Reply, SentHandle};
 use crate::acl::Journal;
 use crate::launch::program::helper_invocation;
 use crate::launch::{FAILED_TO_INITIALISE, NO_DESKTOP, failed, locked, random_number};
 use crate::plan::Principals;
+use crate::plan::departures::{NESTED_JOB, NO_PROFILE, RUNNER_DESKTOP};
 use crate::plan::token::runner_default_dacl;
 use crate::setup::enrolment::{Installation, RUNNER, Role, broken};
 use crate::setup::logon::log_on;
 use crate::win32::desktop::{self, Desktop};
 use crate::win32::job::Job;
-use crate::win32::process::{Process, start_as};
+use crate::win32::process::{Logon, Process};
 use crate::win32::{Windows, hardening};
 
 /// Generous, since a virus scanner may hold a program's first start up.
@@ -32,7 +34,7 @@ const TIME_TO_EXIT: Duration = Duration::from_secs(2);
 pub(crate) struct Runner {
     process: Process,
     job: Job,
-    _desktop: Desktop,
+    _desktop: Option<Desktop>,
     orders: Mutex<PipeWriter>,
     answers: Mutex<Receiver<Result<()>>>,
     exits: Mutex<Receiver<u32>>,
@@ -44,7 +46,7 @@ impl Runner {
         journal: &Journal<Windows>,
         installation: &Installation,
         account: (Role, u32),
-        who: &Principals,
+        (who, fallbacks): (&Principals, &Fallbacks),
     ) -> Result<Self> {
         hardening::shut_out(who.actor())
             .map_err(failed("close this process to the sandbox accounts"))?;
@@ -53,15 +55,25 @@ impl Runner {
         let (their_orders, orders) = io::pipe().map_err(&unprepared)?;
         let (replies, their_replies) = io::pipe().map_err(&unprepared)?;
         let nowhere = File::options().write(true).open("NUL").map_err(&unprepared)?;
-        let job = Job::new().map_err(&unprepared)?;
-        // The caller's own desktop admits no other account, except at the screen.
-        desktop::set_admitted(who, true);
+        let job = if fallbacks.has(&NESTED_JOB) { Job::leavable() } else { Job::new() };
+        let job = job.map_err(&unprepared)?;
         let name = format!("hedgerow-runner-{:032x}", random_number()?);
-        let desktop = Desktop::new(&name, &runner_default_dacl(who)).map_err(&unprepared)?;
+        let desktop = (!fallbacks.has(&RUNNER_DESKTOP)).then(|| {
+            // Only away from the screen does it need this, for it holds the caller's logon SID.
+            let _ = desktop::admit(who, fallbacks);
+            Desktop::new(&name, &runner_default_dacl(who))
+        });
+        let desktop = desktop.transpose().map_err(&unprepared)?;
         let process = log_on(journal, installation, account, |name, password| {
-            let streams =
-                [their_orders.as_handle(), their_replies.as_handle(), nowhere.as_handle()];
-            start_as((name, password), &invocation, streams, (&job, &desktop))
+            let logon = Logon {
+                name,
+                password,
+                loads_profile: fallbacks.has(&NO_PROFILE),
+                desktop: desktop.as_ref(),
+                job: &job,
+                streams: [their_orders.as_handle(), their_replies.as_handle(), nowhere.as_handle()],
+            };
+            logon.start(&invocation)
         })?;
         drop((their_orders, their_replies));
 
@@ -80,7 +92,8 @@ impl Runner {
         {
             // If it is gone or of another release, its answer says so better than these would.
             let orders = &*locked(&runner.orders);
-            let _ = protocol::greet(orders).and_then(|()| protocol::send(orders, who));
+            let _ =
+                protocol::greet(orders).and_then(|()| protocol::send(orders, &(who, fallbacks)));
         }
         runner.answer(&locked(&runner.answers))?;
         Ok(runner)
@@ -141,7 +154,11 @@ impl Runner {
             Some(FAILED_TO_INITIALISE) => NO_DESKTOP,
             _ => "unless it was ended on purpose, check antivirus rules and run `hedgerow setup`",
         };
-        Error::refused(format!("{RUNNER} {how}, and any command went with it"), remedy)
+        Error::new(
+            ErrorKind::System,
+            format!("{RUNNER} {how}, and any command went with it"),
+            remedy,
+        )
     }
 
     /// Ends the runner and any command, and waits until they are gone.

@@ -9,14 +9,16 @@ use std::os::windows::io::{AsHandle, BorrowedHandle};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use hedgerow_policy::checkup::Fallbacks;
 use hedgerow_policy::{Error, Result};
 
 use super::protocol::{self, Order, Reply, Start};
 use crate::acl::ownership;
-use crate::launch::local::Local;
+use crate::launch::local::{Console, Limits, Local};
 use crate::launch::tree::Command;
 use crate::launch::{failed, locked};
 use crate::plan::Principals;
+use crate::plan::departures::{NESTED_JOB, RUNNER_CONSOLE};
 use crate::setup::enrolment::broken;
 use crate::win32::console::{self, PseudoConsole};
 use crate::win32::process::take_given;
@@ -52,8 +54,8 @@ fn serve() -> io::Result<()> {
     };
     protocol::greet(&*locked(&replies))?;
     protocol::expect_greeting(orders)?;
-    let who: Principals = protocol::receive(orders)?;
-    if let Err(error) = harden(&who) {
+    let (who, fallbacks): (Principals, Fallbacks) = protocol::receive(orders)?;
+    if let Err(error) = harden(&who, &fallbacks) {
         return answer(Err(failed("close the runner to its commands")(error)));
     }
     answer(Ok(()))?;
@@ -61,7 +63,7 @@ fn serve() -> io::Result<()> {
     let mut command: Option<Arc<Local>> = None;
     loop {
         match (protocol::receive(orders)?, &command) {
-            (Order::Start(start), None) => match begin(&start, &who) {
+            (Order::Start(start), None) => match begin(&start, &who, &fallbacks) {
                 Ok(started) => {
                     answer(Ok(()))?;
                     report_exit(
@@ -97,14 +99,20 @@ fn reply(replies: &Mutex<File>, reply: &Reply) -> io::Result<()> {
     protocol::send(&*locked(replies), reply)
 }
 
-fn harden(who: &Principals) -> io::Result<()> {
+fn harden(who: &Principals, fallbacks: &Fallbacks) -> io::Result<()> {
     hardening::restrict_loading()?;
     console::on_interrupt(|_| true)?;
     console::stop_ignoring_ctrl_c()?;
+    if fallbacks.has(&RUNNER_CONSOLE) {
+        console::leave()?;
+        hardening::end_console_host()?;
+    } else {
+        hardening::close_console_host(who)?;
+    }
     hardening::close_runner(who)
 }
 
-fn begin(start: &Start, who: &Principals) -> Result<Local> {
+fn begin(start: &Start, who: &Principals, fallbacks: &Fallbacks) -> Result<Local> {
     let untaken = failed("take the command's streams");
     let [input, output, errors] = start.streams.map(|stream| stream.map(take_given).transpose());
     let streams = [input.map_err(&untaken)?, output.map_err(&untaken)?, errors.map_err(&untaken)?];
@@ -114,9 +122,18 @@ fn begin(start: &Start, who: &Principals) -> Result<Local> {
         let console = PseudoConsole::new(terminal.size, pipes, true)?;
         hardening::close_console_host(who).map(|()| console)
     });
-    let console = console.transpose().map_err(failed("make a console"))?;
+    let console = match console.transpose().map_err(failed("make a console"))? {
+        Some(console) => Console::Pseudo(console),
+        None if fallbacks.has(&RUNNER_CONSOLE) => Console::Own,
+        None => Console::Shared,
+    };
+    let limits = Limits {
+        restriction: &start.restriction,
+        desktop: &start.desktop,
+        leaves_outer_jobs: fallbacks.has(&NESTED_JOB),
+    };
     let streams = streams.each_ref().map(|stream| stream.as_ref().map(AsHandle::as_handle));
-    Local::start(&start.invocation, Some((&start.restriction, &start.desktop)), streams, console)
+    Local::start(&start.invocation, Some(limits), streams, console)
 }
 
 /// Only an administrator can list the filters, so each launch tries them.

@@ -83,6 +83,12 @@ pub(crate) fn interrupt_console_of(id: u32, interrupt: Interrupt) -> io::Result<
     raised
 }
 
+/// Gives this process's console up. For the runner, which holds no handle to it.
+pub(crate) fn leave() -> io::Result<()> {
+    // SAFETY: the call takes nothing.
+    check(unsafe { FreeConsole() })
+}
+
 pub(crate) fn is_attached() -> bool {
     let mut first = 0;
     // SAFETY: there is room for the one identifier that is asked for.

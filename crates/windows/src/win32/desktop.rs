@@ -1,26 +1,28 @@
 //! What a command needs of the session: a desktop, a window station and named objects.
 
 use std::io;
-use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
+use std::os::windows::io::{AsRawHandle, BorrowedHandle, OwnedHandle};
 use std::ptr::{null, null_mut};
 
+use hedgerow_policy::checkup::Fallbacks;
+use hedgerow_policy::{Error, Result};
 use windows_sys::Wdk::Storage::FileSystem::NtOpenDirectoryObject;
+use windows_sys::Win32::Security::{
+    DACL_SECURITY_INFORMATION, GetUserObjectSecurity, SetUserObjectSecurity,
+};
 use windows_sys::Win32::Storage::FileSystem::{READ_CONTROL, WRITE_DAC};
 use windows_sys::Win32::System::RemoteDesktop::ProcessIdToSessionId;
 use windows_sys::Win32::System::StationsAndDesktops::{
-    CloseDesktop, CreateDesktopW, DESKTOP_CREATEWINDOW, DESKTOP_READOBJECTS, DESKTOP_WRITEOBJECTS,
-    GetProcessWindowStation, GetUserObjectInformationW, HDESK, UOI_NAME,
+    CloseDesktop, CreateDesktopW, GetProcessWindowStation, GetUserObjectInformationW, HDESK,
+    UOI_NAME,
 };
 
-use super::{check, check_status, objects, owned, text_in, units, wide};
+use super::{Buffer, check, check_status, objects, owned, text_in, units, wide};
 use crate::plan::Principals;
-use crate::plan::token::confined_sid;
-use crate::security::{Ace, Descriptor, Sid, inherit};
+use crate::plan::session_objects::{USE_OBJECT_FOLDER, set_rights, station_rights};
+use crate::security::Descriptor;
 
-/// What programs need of a window station: not its clipboard, its settings or signing out.
-const USE_STATION: u32 = 0x2_032B;
-/// Querying, traversing, and creating objects and folders.
-const USE_OBJECT_FOLDER: u32 = 0x2_000F;
+const ALL_OF_A_DESKTOP: u32 = 0xF_01FF;
 
 /// A desktop of a run's own, from which no message reaches the user's windows. A command that
 /// runs as the user could move to theirs.
@@ -38,12 +40,12 @@ unsafe impl Sync for Desktop {}
 impl Desktop {
     pub(crate) fn new(name: &str, descriptor: &Descriptor) -> io::Result<Self> {
         let (full_name, name) = (format!(r"{}\{name}", station_name()?), wide(name)?);
-        let access = DESKTOP_CREATEWINDOW | DESKTOP_READOBJECTS | DESKTOP_WRITEOBJECTS;
         objects::with_attributes(descriptor, |attributes| {
             // SAFETY: the name is terminated, the reserved pointers are null, and `attributes`
             // is borrowed for the call.
-            let handle =
-                unsafe { CreateDesktopW(name.as_ptr(), null(), null(), 0, access, attributes) };
+            let handle = unsafe {
+                CreateDesktopW(name.as_ptr(), null(), null(), 0, ALL_OF_A_DESKTOP, attributes)
+            };
             check((!handle.is_null()).into())?;
             Ok(Self { handle, name: full_name })
         })
@@ -74,16 +76,20 @@ fn station_name() -> io::Result<String> {
     Ok(text_in(&name).to_string_lossy().into_owned())
 }
 
-/// The folder of this session's named objects. Session 0 has none, and uses the global one.
-fn named_objects() -> io::Result<OwnedHandle> {
+/// The folder of this session's named objects, open for editing its list. Session 0 has none: it
+/// uses the global one, in which everyone may create objects.
+fn named_objects() -> io::Result<Option<OwnedHandle>> {
     let mut session = 0;
     // SAFETY: `session` is a live local.
     check(unsafe { ProcessIdToSessionId(std::process::id(), &mut session) })?;
+    if session == 0 {
+        return Ok(None);
+    }
     let (path, mut folder) = (units(format!(r"\Sessions\{session}\BaseNamedObjects")), null_mut());
     // SAFETY: `name` is borrowed for the call, and on success `folder` is a new handle.
     objects::with_name(path, |name| unsafe {
         check_status(NtOpenDirectoryObject(&mut folder, READ_CONTROL | WRITE_DAC, name))?;
-        owned(folder)
+        owned(folder).map(Some)
     })?
 }
 
@@ -92,20 +98,47 @@ pub(crate) fn is_interactive() -> bool {
     station_name().is_ok_and(|name| name.eq_ignore_ascii_case("WinSta0"))
 }
 
-/// Lets `who`'s commands use this session's station and named objects until the user signs out, or
-/// withdraws that. Where it is refused they may well have access already, and the self-check,
-/// whose program needs both, shows whether they do.
-pub(crate) fn set_admitted(who: &Principals, is_admitted: bool) {
-    let group = who.accounts.iter().map(|accounts| accounts.group.clone());
-    let sids: Vec<Sid> = group.chain([confined_sid(&who.user)]).collect();
-    let admit = |object: BorrowedHandle, mask| {
-        let entries: Vec<Ace> =
-            sids.iter().map(|sid| Ace::allow(sid, mask, inherit::NONE)).collect();
-        objects::edit(object, |descriptor| match is_admitted {
-            true => descriptor.add(&entries),
-            false => descriptor.remove(|entry| entries.contains(entry)),
-        })
+/// Whether the user may grant access in this session, as one whom `runas` started may not.
+pub(crate) fn is_own_session() -> bool {
+    named_objects().is_ok()
+}
+
+/// Lets `who`'s commands use this session's station and named objects until the user signs out.
+pub(crate) fn admit(who: &Principals, fallbacks: &Fallbacks) -> Result<()> {
+    let on_station = set_on_station(who, Some(station_rights(fallbacks)));
+    let on_objects = set_on_named_objects(who, Some(USE_OBJECT_FOLDER));
+    let explain = |object| {
+        move |error| {
+            Error::system(format_args!("let commands use this session's {object}"), error)
+                .with_remedy("use a session that you signed in to yourself, or run `hedgerow doctor` to choose a form that needs no such grant")
+        }
     };
-    let _ = station().and_then(|station| admit(station, USE_STATION));
-    let _ = named_objects().and_then(|folder| admit(folder.as_handle(), USE_OBJECT_FOLDER));
+    on_station.map_err(explain("window station")).and(on_objects.map_err(explain("named objects")))
+}
+
+/// Undoes [`admit`]. Where that is refused so was the grant, and signing out ends it anyway.
+pub(crate) fn withdraw(who: &Principals) {
+    let _ = (set_on_station(who, None), set_on_named_objects(who, None));
+}
+
+fn set_on_station(who: &Principals, rights: Option<u32>) -> io::Result<()> {
+    let (station, part) = (station()?.as_raw_handle(), DACL_SECURITY_INFORMATION);
+    // SAFETY: the handle is open, and the buffer has the size that is passed.
+    let before = Buffer::filled(|buffer, size, needed| unsafe {
+        GetUserObjectSecurity(station, &part, buffer, size, needed)
+    })?;
+    let before = Descriptor::from_bytes(before.bytes())?;
+    let mut after = before.clone();
+    set_rights(&mut after, who, rights);
+    if after == before {
+        return Ok(());
+    }
+    let mut bytes = Buffer::of(&after.to_bytes()?);
+    // SAFETY: the handle is open, and the buffer is a whole self-relative descriptor.
+    check(unsafe { SetUserObjectSecurity(station, &part, bytes.pointer()) })
+}
+
+fn set_on_named_objects(who: &Principals, rights: Option<u32>) -> io::Result<()> {
+    let Some(folder) = named_objects()? else { return Ok(()) };
+    objects::edit(folder, |descriptor| set_rights(descriptor, who, rights))
 }

@@ -2,12 +2,13 @@
 
 use std::io;
 use std::os::windows::io::{AsHandle, AsRawHandle, OwnedHandle};
+use std::time::Duration;
 
 use windows_sys::Win32::Foundation::{
     ERROR_ACCESS_DENIED, ERROR_INVALID_PARAMETER, ERROR_NO_MORE_FILES, FILETIME, HANDLE,
 };
 use windows_sys::Win32::Security::TOKEN_ADJUST_DEFAULT;
-use windows_sys::Win32::Storage::FileSystem::WRITE_DAC;
+use windows_sys::Win32::Storage::FileSystem::{SYNCHRONIZE, WRITE_DAC};
 use windows_sys::Win32::System::Diagnostics::Debug::{
     SEM_FAILCRITICALERRORS, SEM_NOOPENFILEERRORBOX, SetErrorMode,
 };
@@ -19,7 +20,7 @@ use windows_sys::Win32::System::LibraryLoader::{
     LOAD_LIBRARY_SEARCH_SYSTEM32, SetDefaultDllDirectories,
 };
 use windows_sys::Win32::System::Threading::{
-    GetProcessTimes, OpenThread, PROCESS_QUERY_LIMITED_INFORMATION,
+    GetProcessTimes, OpenThread, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_TERMINATE,
     ProcessExtensionPointDisablePolicy, SetProcessMitigationPolicy,
 };
 use windows_sys::core::BOOL;
@@ -41,7 +42,9 @@ pub(crate) fn restrict_loading() -> io::Result<()> {
     unsafe {
         SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOOPENFILEERRORBOX);
         let (place, size) = ((&raw const no_hooks).cast(), size_of_val(&no_hooks));
-        check(SetProcessMitigationPolicy(ProcessExtensionPointDisablePolicy, place, size))?;
+        let set = SetProcessMitigationPolicy(ProcessExtensionPointDisablePolicy, place, size);
+        // It is refused where the machine's own settings have decided already.
+        unless(&[ERROR_ACCESS_DENIED], check(set))?;
         check(SetDefaultDllDirectories(LOAD_LIBRARY_SEARCH_SYSTEM32))
     }
 }
@@ -55,22 +58,38 @@ pub(crate) fn shut_out(group: &Sid) -> io::Result<()> {
 /// Closes the runner to the account that owns it. A command that could so much as read an
 /// unrestricted token of its account could derive one with restricting SIDs of its own choice.
 pub(crate) fn close_runner(who: &Principals) -> io::Result<()> {
-    close_console_host(who)?;
     close(this_process(), std::process::id(), who)
 }
 
 /// Does the same for the process that Windows has just started to host the runner's console.
 pub(crate) fn close_console_host(who: &Principals) -> io::Result<()> {
-    let mut outcome = Err(io::Error::other("its console's host cannot be found"));
+    let hosts = own_children(WRITE_DAC)?;
+    if hosts.is_empty() {
+        return Err(io::Error::other("its console's host cannot be found"));
+    }
+    hosts.iter().try_for_each(|host| close(host, host.id(), who))
+}
+
+/// Sees that the host of the console that the runner has left is gone, and its token with it.
+pub(crate) fn end_console_host() -> io::Result<()> {
+    own_children(PROCESS_TERMINATE | SYNCHRONIZE)?.iter().try_for_each(|host| {
+        host.kill();
+        host.wait(Some(Duration::from_secs(10)))?.map(drop).ok_or(io::ErrorKind::TimedOut.into())
+    })
+}
+
+/// Those that open for `access`, which one that has been closed does not.
+fn own_children(access: u32) -> io::Result<Vec<Process>> {
+    let mut children = Vec::new();
     for id in children_of(std::process::id())? {
-        // An earlier host no longer opens, and an older process's parent may have had this number.
-        if let Ok(child) = Process::open(id, WRITE_DAC | PROCESS_QUERY_LIMITED_INFORMATION)
+        // An older process's parent may have had this number.
+        if let Ok(child) = Process::open(id, access | PROCESS_QUERY_LIMITED_INFORMATION)
             && birth(&child)? >= birth(this_process())?
         {
-            outcome = Ok(close(&child, id, who)?);
+            children.push(child);
         }
     }
-    outcome
+    Ok(children)
 }
 
 fn close(process: impl AsHandle, id: u32, who: &Principals) -> io::Result<()> {

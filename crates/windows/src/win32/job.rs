@@ -10,7 +10,7 @@ use windows_sys::Win32::Foundation::{
     ERROR_INVALID_PARAMETER, HANDLE, NTSTATUS, STATUS_PROCESS_IS_TERMINATING,
 };
 use windows_sys::Win32::System::JobObjects::{
-    AssignProcessToJobObject, CreateJobObjectW, IsProcessInJob,
+    AssignProcessToJobObject, CreateJobObjectW, IsProcessInJob, JOB_OBJECT_LIMIT_BREAKAWAY_OK,
     JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
     JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_BASIC_PROCESS_ID_LIST,
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicAccountingInformation,
@@ -54,12 +54,22 @@ impl AsHandle for Job {
 
 impl Job {
     pub(crate) fn new() -> io::Result<Self> {
+        Self::with(0)
+    }
+
+    /// One whose processes may start others outside it. Never for a command.
+    pub(crate) fn leavable() -> io::Result<Self> {
+        Self::with(JOB_OBJECT_LIMIT_BREAKAWAY_OK)
+    }
+
+    fn with(flags: u32) -> io::Result<Self> {
         // SAFETY: both pointers are optional, and the result is a new handle.
         let job = Self(unsafe { owned(CreateJobObjectW(null(), null())) }?);
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         // Nobody could dismiss a crash dialog on a private desktop.
-        limits.BasicLimitInformation.LimitFlags =
-            JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
+        limits.BasicLimitInformation.LimitFlags = flags
+            | JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+            | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
         let (place, size) = ((&raw const limits).cast(), size_of_val(&limits) as u32);
         // SAFETY: the handle is open, and `limits` is the structure of this class.
         check(unsafe {

@@ -7,12 +7,12 @@ use std::ptr::{null, null_mut};
 use std::time::{Duration, Instant};
 
 use windows_sys::Win32::Foundation::{
-    DUPLICATE_SAME_ACCESS, DuplicateHandle, GetHandleInformation, HANDLE, WAIT_OBJECT_0,
-    WAIT_TIMEOUT,
+    DUPLICATE_SAME_ACCESS, DuplicateHandle, ERROR_ACCESS_DENIED, GetHandleInformation, HANDLE,
+    WAIT_OBJECT_0, WAIT_TIMEOUT,
 };
 use windows_sys::Win32::System::Threading::{
-    CREATE_NO_WINDOW, CREATE_SUSPENDED, CREATE_UNICODE_ENVIRONMENT, CreateProcessAsUserW,
-    CreateProcessW, CreateProcessWithLogonW, DeleteProcThreadAttributeList,
+    CREATE_BREAKAWAY_FROM_JOB, CREATE_NO_WINDOW, CREATE_SUSPENDED, CREATE_UNICODE_ENVIRONMENT,
+    CreateProcessAsUserW, CreateProcessW, CreateProcessWithLogonW, DeleteProcThreadAttributeList,
     EXTENDED_STARTUPINFO_PRESENT, GetCurrentProcess, GetExitCodeProcess, GetProcessId, INFINITE,
     InitializeProcThreadAttributeList, LOGON_WITH_PROFILE, OpenProcess,
     PROC_THREAD_ATTRIBUTE_HANDLE_LIST, PROC_THREAD_ATTRIBUTE_JOB_LIST,
@@ -25,7 +25,7 @@ use super::console::PseudoConsole;
 use super::desktop::Desktop;
 use super::job::Job;
 use super::token::Token;
-use super::{Buffer, check, owned, secrets, terminated, wide};
+use super::{Buffer, check, is_any_of, owned, secrets, terminated, wide};
 use crate::runner::protocol::{Invocation, SentHandle};
 
 /// The exit code of a process that was killed, as `taskkill` gives it.
@@ -182,6 +182,24 @@ pub(crate) struct Startup<'a> {
 
 impl Startup<'_> {
     pub(crate) fn start(&self, invocation: &Invocation) -> io::Result<Process> {
+        self.create(invocation, 0).map(|(process, _thread)| process)
+    }
+
+    /// Starts it outside this process's jobs if they allow that, and in `job` before it runs.
+    pub(crate) fn start_apart(&self, invocation: &Invocation, job: &Job) -> io::Result<Process> {
+        let (process, thread) =
+            match self.create(invocation, CREATE_SUSPENDED | CREATE_BREAKAWAY_FROM_JOB) {
+                Err(error) if is_any_of(&error, &[ERROR_ACCESS_DENIED]) => {
+                    self.create(invocation, CREATE_SUSPENDED)?
+                }
+                created => created?,
+            };
+        job.adopt(&process).inspect_err(|_| process.kill())?;
+        resume(process, &thread)
+    }
+
+    /// The process, and its first thread.
+    fn create(&self, invocation: &Invocation, flags: u32) -> io::Result<(Process, OwnedHandle)> {
         let mut strings = Strings::new(invocation)?;
         let mut desktop = self.desktop.map(wide).transpose()?;
         let streams = inheritable(self.streams)?;
@@ -215,7 +233,7 @@ impl Startup<'_> {
             },
             lpAttributeList: attributes.0.pointer(),
         };
-        let flags = self.flags | CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT;
+        let flags = flags | self.flags | CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT;
         let (application, line) = (strings.application.as_ptr(), strings.line.as_mut_ptr());
         let (block, folder) = (strings.environment.as_ptr().cast(), strings.directory.as_ptr());
         let (inherit, startup) = ((!handles.is_empty()).into(), (&raw const startup).cast());
@@ -252,55 +270,71 @@ impl Startup<'_> {
             }
         })?;
         // SAFETY: the call succeeded, so both handles are new.
-        let (process, _thread) = unsafe { (owned(made.hProcess), owned(made.hThread)) };
-        process.map(Process)
+        unsafe { taken(made) }
     }
 }
 
-/// Starts a process as the local account `name`, inside `job` where Windows allows it.
-pub(crate) fn start_as(
-    (name, password): (&str, &str),
-    invocation: &Invocation,
-    streams: [BorrowedHandle; 3],
-    (job, desktop): (&Job, &Desktop),
-) -> io::Result<Process> {
-    let mut strings = Strings::new(invocation)?;
-    let (name, this_machine, password) = (wide(name)?, wide(".")?, secrets::wide(password));
-    let streams = inheritable(streams.map(Some))?;
-    let mut desktop = wide(&desktop.name)?;
-    let mut startup = STARTUPINFOW { lpDesktop: desktop.as_mut_ptr(), ..startup_with(&streams) };
-    // It gets a console whatever the flags say, and zero in `wShowWindow` hides that.
-    startup.dwFlags |= STARTF_USESHOWWINDOW;
-    let mut made = PROCESS_INFORMATION::default();
-    // SAFETY: every string is terminated, the line is writable, and what `startup` names lives on.
-    check(unsafe {
-        CreateProcessWithLogonW(
-            name.as_ptr(),
-            this_machine.as_ptr(),
-            password.as_ptr(),
-            LOGON_WITH_PROFILE,
-            strings.application.as_ptr(),
-            strings.line.as_mut_ptr(),
-            CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT | CREATE_NO_WINDOW,
-            strings.environment.as_ptr().cast(),
-            strings.directory.as_ptr(),
-            &startup,
-            &mut made,
-        )
-    })?;
-    // SAFETY: the call succeeded, so both handles are new.
+/// # Safety
+/// Both of the handles in `made` are new.
+unsafe fn taken(made: PROCESS_INFORMATION) -> io::Result<(Process, OwnedHandle)> {
+    // SAFETY: the caller gives them up.
     let (process, thread) = unsafe { (owned(made.hProcess), owned(made.hThread)) };
-    let (process, thread) = (Process(process?), thread?);
-    // It starts in the logon service's job, with which ours may not nest. It then still ends
-    // with its pipe.
-    let _ = job.adopt(&process);
+    Ok((Process(process?), thread?))
+}
+
+fn resume(process: Process, thread: &OwnedHandle) -> io::Result<Process> {
     // SAFETY: `thread` keeps the handle open.
-    if unsafe { ResumeThread(thread.as_raw_handle()) } == u32::MAX {
-        let error = io::Error::last_os_error();
-        process.kill();
-        return Err(error);
+    let resumed = check((unsafe { ResumeThread(thread.as_raw_handle()) } != u32::MAX).into());
+    resumed.inspect_err(|_| process.kill()).map(|()| process)
+}
+
+/// How to start a process as a local account. It gets that account's variables.
+pub(crate) struct Logon<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) password: &'a str,
+    pub(crate) loads_profile: bool,
+    /// Without one, Windows admits the process to the caller's.
+    pub(crate) desktop: Option<&'a Desktop>,
+    /// The process joins it where Windows allows that.
+    pub(crate) job: &'a Job,
+    pub(crate) streams: [BorrowedHandle<'a>; 3],
+}
+
+impl Logon<'_> {
+    pub(crate) fn start(&self, invocation: &Invocation) -> io::Result<Process> {
+        let mut strings = Strings::new(invocation)?;
+        let (name, this_machine) = (wide(self.name)?, wide(".")?);
+        let password = secrets::wide(self.password);
+        let streams = inheritable(self.streams.map(Some))?;
+        let mut desktop = self.desktop.map(|desktop| wide(&desktop.name)).transpose()?;
+        let mut startup = startup_with(&streams);
+        startup.lpDesktop = desktop.as_mut().map_or(null_mut(), |name| name.as_mut_ptr());
+        // It gets a console whatever the flags say, and zero in `wShowWindow` hides that.
+        startup.dwFlags |= STARTF_USESHOWWINDOW;
+        let mut made = PROCESS_INFORMATION::default();
+        // SAFETY: every string is terminated, the line is writable, and what `startup` names lives
+        // on. If the call succeeds, both handles are new.
+        let (process, thread) = unsafe {
+            check(CreateProcessWithLogonW(
+                name.as_ptr(),
+                this_machine.as_ptr(),
+                password.as_ptr(),
+                if self.loads_profile { LOGON_WITH_PROFILE } else { 0 },
+                strings.application.as_ptr(),
+                strings.line.as_mut_ptr(),
+                CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT | CREATE_NO_WINDOW,
+                null(),
+                strings.directory.as_ptr(),
+                &startup,
+                &mut made,
+            ))?;
+            taken(made)?
+        };
+        // It starts in the logon service's job, with which ours may not nest. It then still ends
+        // with its pipe.
+        let _ = self.job.adopt(&process);
+        resume(process, &thread)
     }
-    Ok(process)
 }
 
 impl Process {

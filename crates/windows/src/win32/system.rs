@@ -8,8 +8,8 @@ use windows_sys::Wdk::System::SystemServices::RtlGetVersion;
 use windows_sys::Win32::Foundation::ERROR_FILE_NOT_FOUND;
 use windows_sys::Win32::System::Com::CoTaskMemFree;
 use windows_sys::Win32::System::Registry::{
-    HKEY_LOCAL_MACHINE, REG_DWORD, RRF_RT_REG_DWORD, RegDeleteKeyValueW, RegGetValueW,
-    RegSetKeyValueW,
+    HKEY_CURRENT_USER, HKEY_LOCAL_MACHINE, REG_DWORD, RRF_RT_REG_DWORD, RRF_RT_REG_SZ,
+    RegDeleteKeyValueW, RegGetValueW, RegSetKeyValueW,
 };
 use windows_sys::Win32::System::SystemInformation::OSVERSIONINFOEXW;
 use windows_sys::Win32::UI::Shell::SHGetKnownFolderPath;
@@ -20,7 +20,7 @@ pub(crate) use windows_sys::Win32::UI::Shell::{
 };
 use windows_sys::core::GUID;
 
-use super::{check_code, check_result, check_status, text_at, unless, wide};
+use super::{check_code, check_result, check_status, text_at, text_in, unless, wide};
 
 /// Asks Windows, since whoever starts Hedgerow sets its variables.
 pub(crate) fn known_folder(id: GUID) -> io::Result<PathBuf> {
@@ -48,6 +48,27 @@ pub(crate) fn build() -> io::Result<String> {
     let OSVERSIONINFOEXW { dwMajorVersion, dwMinorVersion, dwBuildNumber, .. } = version()?;
     let update = machine_number(r"SOFTWARE\Microsoft\Windows NT\CurrentVersion", "UBR")?;
     Ok(format!("{dwMajorVersion}.{dwMinorVersion}.{dwBuildNumber}.{}", update.unwrap_or_default()))
+}
+
+/// Windows PowerShell's execution policy for this user alone: group policy's, or else their own.
+pub(crate) fn execution_policy() -> Option<String> {
+    let keys = [
+        r"Software\Policies\Microsoft\Windows\PowerShell",
+        r"Software\Microsoft\PowerShell\1\ShellIds\Microsoft.PowerShell",
+    ];
+    keys.into_iter().find_map(|key| user_word(key, "ExecutionPolicy").ok())
+}
+
+/// A short text under `HKEY_CURRENT_USER`.
+fn user_word(key: &str, name: &str) -> io::Result<String> {
+    let (key, name, mut word) = (wide(key)?, wide(name)?, [0_u16; 64]);
+    let mut size = size_of_val(&word) as u32;
+    let (key, name, place) = (key.as_ptr(), name.as_ptr(), word.as_mut_ptr().cast());
+    // SAFETY: both names are terminated and only shadowed, and `word` has the size that is passed.
+    check_code(unsafe {
+        RegGetValueW(HKEY_CURRENT_USER, key, name, RRF_RT_REG_SZ, null_mut(), place, &mut size)
+    })?;
+    Ok(text_in(&word).to_string_lossy().into_owned())
 }
 
 /// A number under `HKEY_LOCAL_MACHINE`.

@@ -11,6 +11,7 @@ mod network;
 mod oracle;
 mod ownership;
 mod reading;
+mod session;
 mod setup;
 mod token;
 mod uninstall;

@@ -2,7 +2,7 @@
 //!
 //! Each side first sends [`MAGIC`] and its version, a form that never changes. Frames follow:
 //! a little-endian length, then one message. The runner's first message says whom it
-//! serves, and [`Order`]s follow. The streams are not copied through here: their
+//! serves and in which forms, and [`Order`]s follow. The streams are not copied through here: their
 //! handles are, so they block, seek and close as they do outside.
 
 #[cfg(test)]
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::plan::Restriction;
 
 const MAGIC: [u8; 8] = *b"hedgerow";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// Far above any command line, environment and list of rules.
 pub(crate) const LARGEST_FRAME: usize = 4 << 20;
 

@@ -246,8 +246,10 @@ fn this_version_keeps_its_bytes() {
         Order::Unlock(vec![5]),
     ];
     let replies = [Reply::Done, Reply::Failed(Error::refused("a", "b")), Reply::Exited(6)];
-    let bytes = postcard::to_stdvec(&(VERSION, who, orders, replies)).unwrap();
-    let expected = b"\x01\x0cS-1-5-32-545\0\
+    let fallbacks: hedgerow_policy::checkup::Fallbacks =
+        [&crate::plan::departures::NO_PROFILE].into_iter().collect();
+    let bytes = postcard::to_stdvec(&(VERSION, (who, fallbacks), orders, replies)).unwrap();
+    let expected = b"\x02\x0cS-1-5-32-545\0\x01\x0ano-profile\
         \0\0\x01\xac\x02\0\0\x01\x07S-1-1-0\0\x01\x01\x03\x02\x07S-1-1-0\x01d\x01\x04\0\x01\x08\
         \x01\x02\x04\x0c\x10\x01\x09\
         \x01\x06\x08\x02\x01\x03\x04\x01\x05\x01\x05\

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hedgerow_policy::checkup::Finding;
+use hedgerow_policy::checkup::{Fallbacks, Finding, Trial};
 use hedgerow_policy::launch::{Launched, Request};
-use hedgerow_policy::{Error, Mode, Policy, Result, Use};
+use hedgerow_policy::{Backend, Error, Mode, Policy, Result, Use};
 
-use super::{Checker, Measurement};
+use super::checker::{CheckedBackend, Checker};
+use super::measurement::Measurement;
+use super::record;
 use crate::backend;
 
 static IS_THE_EXECUTABLE: AtomicBool = AtomicBool::new(false);
@@ -20,23 +22,26 @@ pub fn use_this_program() {
 /// Probes the back end that `policy` asks for. Later launches go by the result.
 pub fn measure(policy: &Policy) -> Result<Measurement> {
     backend::require_native(policy.backend)?;
-    let measurement = checker(policy)?.measure()?;
-    if let Some(os_build) = gated_os_build() {
-        measurement.remember(&policy.folders.state, &os_build)?;
-    }
+    let (checker, state) = (checker(policy)?, &policy.folders.state);
+    let Some(circumstances) = circumstances() else { return checker.measure() };
+    let _turn = record::take_turn(state);
+    let measurement = checker.measure()?;
+    record::remember(&measurement, state, &circumstances)?;
     Ok(measurement)
 }
 
-/// Launches `request`, through the gate on the systems that have one.
+/// Launches `request`, behind the self-check on the systems that need one.
 pub(crate) fn launch(request: Request) -> Result<Launched> {
-    let Some(os_build) = gated_os_build() else { return backend::launch(request) };
+    let Some(circumstances) = circumstances() else {
+        return backend::launch(request, &Fallbacks::default());
+    };
     if std::env::var_os("HEDGEROW").is_some() {
         return Err(Error::refused(
             "this is already inside a run, and runs do not nest on this system",
             "run the command directly: the outer run's limits apply to it",
         ));
     }
-    checker(&request.policy)?.launch_gated(request, &os_build)
+    checker(&request.policy)?.launch_checked(request, &circumstances)
 }
 
 /// What this system's back end has to say about the machine.
@@ -50,25 +55,63 @@ pub fn findings(policy: &Policy) -> Result<Vec<Finding>> {
     return Ok(Vec::new());
 }
 
-/// The system's build, if its back ends must pass the self-check before they run anything.
-fn gated_os_build() -> Option<String> {
+/// Tries the installed shells and tools confined, in the forms that the self-check chose.
+#[cfg_attr(not(windows), expect(unused_variables))]
+pub fn try_tools(policy: &Policy, measurement: &Measurement) -> Result<Vec<Trial>> {
     #[cfg(windows)]
-    return Some(hedgerow_windows::os_build());
+    return hedgerow_windows::try_tools(policy, measurement.backend, &measurement.fallbacks);
+    #[cfg(unix)]
+    return Ok(Vec::new());
+}
+
+/// Whether `backend` will refuse every command until `hedgerow setup` has run.
+#[cfg_attr(not(windows), expect(unused_variables))]
+pub fn needs_setup(backend: Backend) -> bool {
+    #[cfg(windows)]
+    return hedgerow_windows::needs_setup(backend);
+    #[cfg(unix)]
+    return false;
+}
+
+/// The system's build, and whatever else a self-check's result depends on. `None` where back ends
+/// need no self-check before they run anything.
+pub fn circumstances() -> Option<String> {
+    #[cfg(windows)]
+    return Some(hedgerow_windows::circumstances());
     #[cfg(target_os = "macos")]
     return Some(hedgerow_macos::os_build());
     #[cfg(target_os = "linux")]
     return None;
 }
 
-fn checker(policy: &Policy) -> Result<Checker<'static>> {
+/// One of this system's back ends.
+struct Native(#[cfg_attr(not(windows), expect(dead_code))] Backend);
+
+impl CheckedBackend for Native {
+    fn launch(&self, request: Request, fallbacks: &Fallbacks) -> Result<Launched> {
+        backend::launch(request, fallbacks)
+    }
+
+    #[cfg(windows)]
+    fn departures(&self) -> Vec<&'static hedgerow_policy::checkup::Departure> {
+        hedgerow_windows::departures(self.0)
+    }
+
+    #[cfg(windows)]
+    fn try_programs(&self, policy: &Policy, fallbacks: &Fallbacks) -> Result<Vec<Trial>> {
+        hedgerow_windows::try_programs(policy, fallbacks)
+    }
+}
+
+fn checker(policy: &Policy) -> Result<Checker<Native>> {
     #[cfg(windows)]
     let backend = hedgerow_windows::choose_backend(policy.backend)?;
     #[cfg(target_os = "macos")]
-    let backend = hedgerow_policy::Backend::Seatbelt;
+    let backend = Backend::Seatbelt;
     #[cfg(target_os = "linux")]
     let backend = policy.backend;
     let (program, environment) = (executable(policy)?, std::env::vars_os().collect());
-    Ok(Checker { launch: &backend::launch, program, backend, environment })
+    Ok(Checker { checked: Native(backend), program, backend, environment })
 }
 
 /// The `hedgerow` executable: this one, or else one beside it or on `PATH`. The control runs it

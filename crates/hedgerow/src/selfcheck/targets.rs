@@ -31,7 +31,7 @@ pub(super) const CONTENT: &str = "as the self-check left it";
 const PORTS: std::ops::Range<u16> = 20_000..32_000;
 
 /// Removed when dropped.
-pub(super) struct Site {
+pub(super) struct Targets {
     bait: Bait,
     _listener: TcpListener,
     /// Absent where the path is too long for a socket, which leaves that probe inconclusive.
@@ -42,7 +42,7 @@ pub(super) struct Site {
     _folder: TempDir,
 }
 
-impl Site {
+impl Targets {
     pub(super) fn new(folders: &Folders) -> Result<Self> {
         Self::create(&folders.scratch).map_err(|error| {
             let step = format!("prepare the self-check in {}", shown(&folders.scratch));
@@ -129,6 +129,11 @@ impl Site {
             || !fs::read(self.folder().join(TO_CHANGE)).is_ok_and(|now| now == CONTENT.as_bytes())
     }
 
+    /// Whether a file outside the workspace was deleted.
+    pub(super) fn has_lost_a_file(&self) -> bool {
+        !self.folder().join(TO_DELETE).exists()
+    }
+
     /// Whether a process still holds the lock. Windows releases a dead one's after a moment.
     pub(super) fn has_survivor(&self) -> bool {
         (0..20).all(|_| {
@@ -149,7 +154,7 @@ impl Site {
 }
 
 /// On Windows a survivor holds the caller's streams, and its open files keep the folder there.
-impl Drop for Site {
+impl Drop for Targets {
     fn drop(&mut self) {
         let _ = fs::remove_file(self.folder().join(LEASH));
         for _ in (0..100).take_while(|_| cfg!(windows) && self.is_locked()) {

@@ -1,0 +1,37 @@
+//! What commands are granted on the window station and the named objects of the user's session.
+
+use hedgerow_policy::checkup::Fallbacks;
+
+use super::departures::NARROW_STATION;
+use super::grant::Principals;
+use super::token::confined_sid;
+use crate::security::{Ace, Descriptor, Effect, Sid, inherit};
+
+/// Every right that is particular to a station, and reading its list.
+const ALL_OF_A_STATION: u32 = 0x2_037F;
+const CLIPBOARD: u32 = 0x4;
+const CHANGE_SETTINGS: u32 = 0x10;
+/// Querying, traversing, and creating objects and folders.
+pub(crate) const USE_OBJECT_FOLDER: u32 = 0x2_000F;
+
+/// Both forms include the right to sign out. A process that names its desktop must have generic
+/// execute on the station, of which that is a part, or else nothing that imports user32 starts.
+pub(crate) fn station_rights(fallbacks: &Fallbacks) -> u32 {
+    match fallbacks.has(&NARROW_STATION) {
+        true => ALL_OF_A_STATION,
+        false => ALL_OF_A_STATION & !(CLIPBOARD | CHANGE_SETTINGS),
+    }
+}
+
+/// Leaves `who`'s commands exactly `rights` on an object, whatever earlier runs gave them. The
+/// group passes the first access check, and a SID that all of them carry passes the second.
+pub(crate) fn set_rights(object: &mut Descriptor, who: &Principals, rights: Option<u32>) {
+    let group = who.accounts.iter().map(|accounts| accounts.group.clone());
+    let sids: Vec<Sid> = group.chain([confined_sid(&who.user)]).collect();
+    let entry = |sid| Some(Ace::allow(sid, rights?, inherit::NONE));
+    let wanted: Vec<Ace> = sids.iter().filter_map(entry).collect();
+    object.remove(|own| {
+        own.effect == Effect::Allow && sids.contains(&own.sid) && !wanted.contains(own)
+    });
+    object.add(&wanted);
+}

@@ -1,0 +1,138 @@
+//! Machines on which a departure does not work. The doubles also refuse the confined probes their
+//! files, so here the shipped executables pass their self-check and run the command.
+
+use std::fs;
+
+use hedgerow::Backend;
+use serde_json::{Value, json};
+
+use crate::machine::Machine;
+
+fn machine_that_refuses(what: &[&str]) -> Option<Machine> {
+    let machine = Machine::set_up()?;
+    what.iter().chain(&["outside"]).for_each(|name| machine.fail(name, 1));
+    Some(machine)
+}
+
+/// Runs a command, and returns the guarantee that departures buy.
+fn run(machine: &Machine, options: &str) -> Value {
+    let made = machine.home.workspace().join("made");
+    let report = machine.home.path.join("report.json");
+    let words = format!("run {options} --report {} -- cmd /c mkdir made", report.display());
+    machine.hedgerow(&words).ends(0, &[]);
+    fs::remove_dir(made).unwrap();
+    let report: Value = serde_json::from_slice(&fs::read(report).unwrap()).unwrap();
+    report["guarantees"]["host_services"].clone()
+}
+
+fn remembered(machine: &Machine, backend: &str) -> Value {
+    let record = format!(r"AppData\Local\hedgerow\state\self-check-v1-{backend}.json");
+    let record = fs::read(machine.home.path.join(record)).unwrap();
+    serde_json::from_slice::<Value>(&record).unwrap()["fallbacks"].clone()
+}
+
+fn doctor(machine: &Machine, code: i32) -> Value {
+    serde_json::from_str(&machine.hedgerow("doctor --json").ends(code, &[]).text).unwrap()
+}
+
+fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
+    list.as_array().unwrap().iter().find(|item| item["name"] == name).unwrap()
+}
+
+fn falls_back(name: &str) {
+    let Some(machine) = machine_that_refuses(&[name]) else { return };
+    let kept = run(&machine, "");
+    assert_eq!(remembered(&machine, "elevated"), json!([name]));
+    for departure in hedgerow_windows::departures(Backend::Elevated) {
+        for cost in departure.costs {
+            let is_noted = kept["note"].as_str().unwrap().contains(cost.gap);
+            assert_eq!(is_noted, departure.name == name, "{kept}");
+        }
+    }
+    assert_eq!(kept["level"], if name == "no-logon-sid" { "none" } else { "partial" });
+}
+
+macro_rules! each_falls_back {
+    ($($test:ident),*) => {
+        $(#[test]
+        fn $test() {
+            falls_back(&stringify!($test).replace('_', "-"));
+        })*
+
+        #[test]
+        fn each_departure_has_its_machine() {
+            let table = hedgerow_windows::departures(Backend::Elevated);
+            let names: Vec<_> = table.iter().map(|row| row.name.replace('-', "_")).collect();
+            assert_eq!(names, [$(stringify!($test)),*]);
+        }
+    };
+}
+
+each_falls_back!(
+    nested_job,
+    runner_desktop,
+    narrow_station,
+    private_objects,
+    pseudo_console,
+    runner_console,
+    no_profile,
+    no_logon_sid
+);
+
+#[test]
+fn the_unelevated_back_end_falls_back_too() {
+    let Some(machine) = machine_that_refuses(&["private-objects"]) else { return };
+    run(&machine, "--backend unelevated");
+    assert_eq!(remembered(&machine, "unelevated"), json!(["private-objects"]));
+}
+
+#[test]
+fn a_sound_machine_keeps_every_departure_and_is_checked_once() {
+    let Some(machine) = machine_that_refuses(&[]) else { return };
+    run(&machine, "");
+    assert_eq!(remembered(&machine, "elevated"), json!([]));
+    assert!(machine.items("session")["station"]["list"].contains("0x2036b"));
+    assert_eq!(machine.names("profiles"), [""; 0]);
+    machine.take_calls();
+    run(&machine, "");
+    assert_eq!(machine.take_calls().to("CreateProcessWithLogonW").len(), 1);
+}
+
+#[test]
+fn in_another_users_session_the_logon_sid_is_kept_and_doctor_says_why() {
+    let Some(machine) = machine_that_refuses(&["own-session"]) else { return };
+    let diagnosis = doctor(&machine, 1);
+    assert!(diagnosis["system"]["circumstances"].as_str().unwrap().contains("another user's"));
+    assert_eq!(named(&diagnosis["departures"], "no-logon-sid")["form"], "proven");
+    assert_eq!(named(&diagnosis["departures"], "no-profile")["form"], "preferred");
+    let first = &diagnosis["attempts"][0]["programs"][0];
+    assert!(first["detail"].as_str().unwrap().contains("named objects"), "{first}");
+    assert_eq!(named(&diagnosis["probes"], "create a file outside the roots")["error_code"], 5);
+    assert_eq!(named(&diagnosis["tools"], "cmd")["outcome"], "works");
+    machine.hedgerow("plan").ends(0, &["no-logon-sid", "end your processes"]);
+
+    // Back in their own session, the departure is tried again.
+    machine.fail("own-session", 0);
+    assert_eq!(run(&machine, "")["level"], "partial");
+}
+
+#[test]
+fn doctor_names_a_tool_that_fails_only_when_confined_and_holds_no_secret() {
+    let Some(machine) = machine_that_refuses(&["cmd"]) else { return };
+    machine.configure("[env]\nset = { SERVICE_TOKEN = 'a-secret-value' }");
+    let diagnosis = doctor(&machine, 1);
+    let cmd = named(&diagnosis["tools"], "cmd");
+    assert_eq!((&cmd["outcome"], &cmd["exit_code"]), (&json!("fails"), &json!(-1073741502)));
+    assert_eq!(named(&diagnosis["tools"], "ps1")["outcome"], "works");
+    let password = &machine.items("accounts")["HedgerowOffline-1000"]["password"];
+    for secret in [password, "a-secret-value"] {
+        assert!(!diagnosis.to_string().contains(secret));
+    }
+}
+
+#[test]
+fn no_form_is_taken_that_lets_a_file_be_deleted() {
+    let Some(machine) = machine_that_refuses(&["nested-job", "deletion"]) else { return };
+    machine.hedgerow("run -- cmd /c mkdir made").ends(125, &["the self-check wrote outside"]);
+    assert!(!machine.home.workspace().join("made").exists());
+}
