@@ -13,8 +13,11 @@ impl Status {
         Ok(Self(String::from_utf8_lossy(&bytes).into_owned()))
     }
 
+    pub(crate) fn text(&self, field: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(":\t"))
+    }
+
     pub(crate) fn number(&self, field: &str, radix: u32) -> Result<u64> {
-        let value = self.0.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(":\t"));
-        value.and_then(|value| u64::from_str_radix(value, radix).ok()).ok_or(Errno::SRCH)
+        self.text(field).and_then(|value| u64::from_str_radix(value, radix).ok()).ok_or(Errno::SRCH)
     }
 }

@@ -21,7 +21,10 @@ use super::watch::Watch;
 use super::{Inheritance, failed, mounting, temp, withheld};
 use crate::plan::{Reach, Supervision};
 use crate::protocol::{self, Caller, Event, Failure, Job};
-use crate::supervisor::{self, Audience, Ledger, SupervisedRun, Supervisor, Surroundings, Terms};
+use crate::supervisor::{
+    self, Audience, HostTables, Ledger, SupervisedRun, Supervisor, Surroundings, Terms, Tracer,
+    TracingRequests,
+};
 use crate::sys::landlock::Ruleset;
 use crate::sys::seccomp::Listener;
 use crate::sys::spawn::{Command, Stage};
@@ -51,6 +54,7 @@ pub(super) fn run(
         if plan.has_namespaces() { Processes::Namespace } else { Processes::Descendants };
     process::set_child_subreaper(Some(process::getpid())).map_err(failed("adopt orphans"))?;
     let mut ports = Ports::publish(plan, outside.has_company)?;
+    let host_tables = outside.host_tables.map(|folder| HostTables::new(folder, plan.limits.reach));
     mounting::build(&plan.mounts)?;
     let mut confinement =
         Confinement::new(plan, &job.descriptors).map_err(failed("set up Landlock"))?;
@@ -77,20 +81,18 @@ pub(super) fn run(
         .then(|| supervisor::hand_over(&terms))
         .transpose()?;
     let (command, listener) = start_command(&job, &inheritance, &confinement)?;
-    let surroundings = Surroundings {
-        processes,
-        host_tables: outside.host_tables,
-        redirects: ports.redirects.clone(),
-    };
     let run = listener.is_some().then(|| {
         Arc::new(SupervisedRun::new(terms, Audience::Caller(caller.clone()), outside.ledger))
     });
-    let supervisor = listener
-        .zip(run.clone())
-        .map(|(listener, run)| Supervisor::new(listener, run, surroundings))
-        .transpose()
-        .map_err(failed("prepare the supervisor"))?;
-    let watch = Watch::new(command, processes, job.timeout, supervisor)
+    let prepare = |(listener, run): (Listener, Arc<SupervisedRun>)| -> std::io::Result<_> {
+        let (tracing, redirects) = (TracingRequests::default(), ports.redirects.clone());
+        let tracer = Tracer::new(tracing.clone(), &listener, Arc::clone(&run))?;
+        let surroundings = Surroundings { processes, tracing, host_tables, redirects };
+        Ok((Supervisor::new(listener, run, surroundings)?, tracer))
+    };
+    let prepared = listener.zip(run.clone()).map(prepare).transpose();
+    let (supervisor, tracer) = prepared.map_err(failed("prepare the supervisor"))?.unzip();
+    let watch = Watch::new(command, processes, job.timeout, supervisor, tracer)
         .map_err(failed("watch the command"))?;
     caller.tell(&Event::Started, &[]);
     inheritance.release();

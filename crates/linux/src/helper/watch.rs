@@ -15,7 +15,7 @@ use rustix::process::{self, Pid, WaitOptions};
 
 use super::ports::Ports;
 use crate::protocol::{Caller, Control, Event};
-use crate::supervisor::{self, SupervisedRun, Supervisor};
+use crate::supervisor::{self, SupervisedRun, Supervisor, Tracer};
 use crate::sys::process::group_of;
 use crate::sys::signals;
 use crate::tree::Processes;
@@ -39,6 +39,7 @@ pub(super) struct Watch {
     paused: Vec<Pid>,
     /// Started by its first call, which many commands never make.
     idle_supervisor: Option<Supervisor>,
+    tracer: Option<Tracer>,
 }
 
 impl Watch {
@@ -47,6 +48,7 @@ impl Watch {
         processes: Processes,
         timeout: Option<Duration>,
         idle_supervisor: Option<Supervisor>,
+        tracer: Option<Tracer>,
     ) -> Result<Self> {
         Ok(Self {
             command,
@@ -57,6 +59,7 @@ impl Watch {
             unreported_stop: Cell::new(None),
             paused: Vec::new(),
             idle_supervisor,
+            tracer,
         })
     }
 
@@ -82,6 +85,7 @@ impl Watch {
                 .keep_time()
                 .into_iter()
                 .chain(retry)
+                .chain(self.tracer.as_mut().and_then(Tracer::keep_time))
                 .min()
                 .and_then(|wait| Timespec::try_from(wait).ok());
             let own = [keeper.as_fd(), caller.socket().as_fd(), self.child_signals.as_fd()];
@@ -133,9 +137,13 @@ impl Watch {
             Ok((1, _)) => match Control::from_byte(byte[0]) {
                 Control::Kill => _ = self.processes.signal(libc::SIGKILL),
                 Control::Pause => {
+                    self.tracer.iter_mut().for_each(|tracer| tracer.set_paused(true));
                     caller.tell(&Event::Paused(self.processes.pause(&mut self.paused)), &[]);
                 }
-                Control::Resume => self.processes.resume(std::mem::take(&mut self.paused)),
+                Control::Resume => {
+                    self.processes.resume(std::mem::take(&mut self.paused));
+                    self.tracer.iter_mut().for_each(|tracer| tracer.set_paused(false));
+                }
                 Control::Forward(signal) => self.forward(signal.into(), caller),
             },
             other => return matches!(other, Err(Errno::AGAIN | Errno::INTR)),
@@ -163,13 +171,20 @@ impl Watch {
     }
 
     /// Reaps what has ended, and returns the command's status if that has.
-    fn reap(&self, caller: &Caller) -> Option<ExitStatus> {
+    fn reap(&mut self, caller: &Caller) -> Option<ExitStatus> {
         signals::take_pending(libc::SIGCHLD);
-        while let Ok(Some((child, status))) =
-            process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
-        {
-            match status.stopping_signal() {
+        self.tracer.iter_mut().for_each(Tracer::answer_requests);
+        // Bounded, so that traced threads cannot keep init from its other duties.
+        for _ in 0..256 {
+            let (child, status) =
+                process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED).ok()??;
+            let stop = match &mut self.tracer {
+                Some(tracer) => tracer.observe(child, status),
+                None => status.stopping_signal(),
+            };
+            match stop {
                 _ if child != self.command => {}
+                None if status.stopped() => {}
                 Some(signal) if !STOPS.contains(&signal) => {}
                 // A stop that this process ignores, the caller ignores too.
                 Some(signal) if signals::take_pending(signal) && !signals::is_ignored(signal) => {
@@ -179,6 +194,7 @@ impl Watch {
                 None => return Some(ExitStatus::from_raw(status.as_raw())),
             }
         }
+        signals::raise_sigchld();
         None
     }
 }

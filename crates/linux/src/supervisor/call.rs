@@ -1,12 +1,13 @@
 //! One call, with all that is known of who made it.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use rustix::io::{Errno, Result};
 
 use super::handles::Handles;
+use super::network::socket_tables::HostTables;
 use super::run::SupervisedRun;
+use super::signals::requests::TracingRequests;
 use super::thread::Thread;
 use super::unsettled_binds::UnsettledBinds;
 use crate::plan::Limits;
@@ -16,8 +17,9 @@ use crate::tree::Processes;
 /// What init knows of the run's place on the machine.
 pub(crate) struct Surroundings {
     pub(crate) processes: Processes,
-    /// The host's `/proc/net`, to tell a port that the sandbox shuts out from one that is closed.
-    pub(crate) host_tables: Option<OwnedFd>,
+    pub(crate) tracing: TracingRequests,
+    /// To tell a port that the sandbox shuts out from one that is closed.
+    pub(crate) host_tables: Option<HostTables>,
     /// Each of the host's ports, with the port that stands for it.
     pub(crate) redirects: Vec<(u16, u16)>,
 }

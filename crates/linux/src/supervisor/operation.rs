@@ -133,6 +133,15 @@ pub(super) enum Operation {
         file: i32,
         request: Signalling,
     },
+    /// `sigaction`, with the address of a new action.
+    SetSignalAction {
+        signal: i32,
+        action: u64,
+    },
+    /// `ptrace`, to trace this thread.
+    AttachDebugger(i32),
+    /// `ptrace`, to be traced by one's parent.
+    InviteDebugger,
     GetIpc {
         kind: IpcKind,
         key: i32,

@@ -13,6 +13,7 @@ pub(crate) mod seccomp;
 pub(crate) mod signals;
 pub(crate) mod sockets;
 pub(crate) mod spawn;
+pub(crate) mod tracing;
 
 use std::os::fd::{FromRawFd, OwnedFd};
 

@@ -10,6 +10,17 @@ use super::{checked, new_descriptor};
 /// Linux 7.4: a signal before the supervisor takes the call restarts it, instead of `EINTR`.
 const RESTART_BEFORE_RECV: libc::c_ulong = 1 << 6;
 
+/// Whether [`install`] will get that flag.
+pub(crate) fn restarts_unreceived_calls() -> bool {
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
+        | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+        | RESTART_BEFORE_RECV;
+    // SAFETY: with no program the call fails, having checked the flags first.
+    checked(unsafe {
+        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, 0usize)
+    }) == Err(Errno::FAULT)
+}
+
 /// Filters this thread and whatever it starts. Allocates nothing. Needs `no_new_privs`.
 pub(super) fn install(
     program: &[libc::sock_filter],

@@ -85,6 +85,12 @@ pub(crate) fn kill(process: i32, signal: i32) -> Result<()> {
     checked(unsafe { libc::kill(process, signal) }).map(drop)
 }
 
+/// Makes this process look at its children again.
+pub(crate) fn raise_sigchld() {
+    // A process may always signal itself.
+    let _ = kill(rustix::process::getpid().as_raw_pid(), libc::SIGCHLD);
+}
+
 /// Sends `signal` to one thread of the command's.
 pub(crate) fn kill_thread(thread: Pid, signal: i32) {
     // SAFETY: takes no pointer.

@@ -8,6 +8,7 @@ mod processes;
 mod program;
 mod refusals;
 mod rows;
+mod signals;
 mod table;
 
 pub(super) use self::arguments::Arguments;

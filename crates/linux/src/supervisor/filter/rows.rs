@@ -2,6 +2,7 @@
 
 use super::table::{Row, Table};
 use crate::plan::{Limits, Supervision};
+use crate::sys::seccomp;
 
 pub(crate) fn rows(limits: &Limits, supervision: Supervision) -> Vec<Row> {
     let mut table = Table::default();
@@ -16,6 +17,9 @@ pub(crate) fn rows(limits: &Limits, supervision: Supervision) -> Vec<Row> {
         table.sockets(limits);
         table.nesting();
         table.processes(limits);
+        if !seccomp::restarts_unreceived_calls() {
+            table.signals();
+        }
         if limits.shares_host {
             table.ipc();
         }

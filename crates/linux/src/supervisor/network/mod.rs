@@ -5,5 +5,6 @@ mod binding;
 mod connect;
 mod route;
 mod send;
-mod socket_tables;
+mod socket_diagnostics;
+pub(super) mod socket_tables;
 mod sockets;

@@ -1,13 +1,17 @@
-//! Who listens where, from the kernel's tables in `/proc/net`.
+//! Who listens where: from the kernel's socket diagnostics, or else its tables in `/proc/net`.
 
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
+use std::sync::{Mutex, PoisonError};
 
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
+
+use super::socket_diagnostics::{Diagnostics, Row};
+use crate::plan::Reach;
 
 const LISTENING: &str = "0A";
 const FEWER_THAN_A_PAGE: usize = 16;
@@ -16,16 +20,24 @@ const MOST_READINGS: usize = 50;
 /// The inode of no socket, and so of none that a run owns.
 const UNKNOWN: u64 = 0;
 
+/// The way to the host's tables from a run that has a network of its own.
+pub(crate) struct HostTables {
+    /// The host's `/proc/net`.
+    folder: OwnedFd,
+    diagnostics: Option<Mutex<Diagnostics>>,
+}
+
+impl HostTables {
+    /// This process must still be on the host's network.
+    pub(crate) fn new(folder: OwnedFd, reach: Reach) -> Self {
+        let diagnostics = (reach == Reach::Private).then(Diagnostics::open).and_then(Result::ok);
+        Self { folder, diagnostics: diagnostics.map(Mutex::new) }
+    }
+}
+
 /// The tables of one network namespace.
 #[derive(Clone, Copy)]
-pub(super) struct Tables<'a>(pub(super) Option<&'a OwnedFd>);
-
-struct Row {
-    local: SocketAddr,
-    remote_port: u16,
-    is_listening: bool,
-    inode: u64,
-}
+pub(super) struct Tables<'a>(pub(super) Option<&'a HostTables>);
 
 impl Tables<'_> {
     /// This process's.
@@ -33,11 +45,9 @@ impl Tables<'_> {
 
     /// The inodes of the sockets that could receive what is sent to the loopback address `to`.
     pub(super) fn receivers(self, to: SocketAddr, is_tcp: bool) -> Vec<u64> {
-        let tables = if is_tcp { ["tcp", "tcp6"] } else { ["udp", "udp6"] };
+        let of_family = |is_ipv6| unbroken(|| self.receiving_rows(to.port(), is_ipv6, is_tcp));
         // A command can use up this process's descriptors, which must not hide a stranger.
-        let [Some(v4), Some(v6)] = tables.map(|table| self.receiving_rows(table, is_tcp)) else {
-            return vec![UNKNOWN];
-        };
+        let [Some(v4), Some(v6)] = [false, true].map(of_family) else { return vec![UNKNOWN] };
         let rows = v4.into_iter().chain(v6);
         let accepts = |local: IpAddr| {
             local == to.ip() || (local.is_unspecified() && (local.is_ipv6() || to.is_ipv4()))
@@ -47,33 +57,33 @@ impl Tables<'_> {
             .collect()
     }
 
-    /// The kernel gives a page at a time, and skips a row for each that has gone since the last.
-    /// So a longer reading counts only if all its rows are still there afterwards.
-    fn receiving_rows(self, table: &str, is_tcp: bool) -> Option<Vec<Row>> {
-        // Listeners come first, and finding the rest takes the kernel far longer.
-        let read = || -> Option<Vec<Row>> {
-            Some(self.rows(table).ok()?.take_while(|row| !is_tcp || row.is_listening).collect())
-        };
-        let mut rows = read()?;
-        for _ in 0..MOST_READINGS {
-            if rows.len() < FEWER_THAN_A_PAGE {
-                return Some(rows);
-            }
-            let later = read()?;
-            let remaining: HashSet<_> = later.iter().map(|row| (row.inode, row.local)).collect();
-            if rows.iter().all(|row| remaining.contains(&(row.inode, row.local))) {
-                return Some(rows);
-            }
-            rows = later;
-        }
-        None
+    /// At least those that have `port`.
+    fn receiving_rows(self, port: u16, is_ipv6: bool, is_tcp: bool) -> Result<Vec<Row>> {
+        self.ask(|kernel| kernel.receivers(port, is_ipv6, is_tcp)).or_else(|_| {
+            let table =
+                if is_tcp { ["tcp", "tcp6"] } else { ["udp", "udp6"] }[usize::from(is_ipv6)];
+            // Listeners come first, and finding the rest takes the kernel far longer.
+            Ok(self.rows(table)?.take_while(|row| !is_tcp || row.is_listening).collect())
+        })
     }
 
     /// The inode of the socket that is connected from `client` to `port`.
     pub(super) fn connection(self, client: SocketAddr, port: u16) -> Option<u64> {
-        let mut rows = ["tcp", "tcp6"].into_iter().flat_map(|table| self.rows(table)).flatten();
-        rows.find(|row| row.local == client && row.remote_port == port && row.inode != 0)
-            .map(|row| row.inode)
+        let is_it = |row: &Row| row.local == client && row.remote_port == port && row.inode != 0;
+        let found = match self.ask(|kernel| kernel.connection(client, port)) {
+            Ok(rows) => rows.into_iter().find(is_it),
+            Err(_) => {
+                ["tcp", "tcp6"].into_iter().flat_map(|it| self.rows(it)).flatten().find(is_it)
+            }
+        };
+        found.map(|row| row.inode)
+    }
+
+    /// Fails on a kernel that was built without the modules that answer.
+    fn ask(self, question: impl FnOnce(&mut Diagnostics) -> Result<Vec<Row>>) -> Result<Vec<Row>> {
+        let Some(host) = self.0 else { return question(&mut Diagnostics::open()?) };
+        let shared = host.diagnostics.as_ref().ok_or(Errno::NOTCONN)?;
+        question(&mut shared.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// The inodes of the sockets that listen at, or take datagrams for, a path or abstract name.
@@ -108,7 +118,7 @@ impl Tables<'_> {
     fn lines(self, table: &str) -> Result<impl Iterator<Item = Vec<u8>> + use<>> {
         let flags = OFlags::RDONLY | OFlags::CLOEXEC;
         let file = match self.0 {
-            Some(folder) => fs::openat(folder, table, flags, Mode::empty()),
+            Some(host) => fs::openat(&host.folder, table, flags, Mode::empty()),
             None => fs::open(format!("/proc/self/net/{table}"), flags, Mode::empty()),
         };
         let lines =
@@ -118,6 +128,24 @@ impl Tables<'_> {
             file => Ok(file.into_iter().flat_map(lines)),
         }
     }
+}
+
+/// The kernel gives a page at a time, and skips a row for each that has gone since the last.
+/// So a longer reading counts only if all its rows are still there afterwards.
+fn unbroken(read: impl Fn() -> Result<Vec<Row>>) -> Option<Vec<Row>> {
+    let mut rows = read().ok()?;
+    for _ in 0..MOST_READINGS {
+        if rows.len() < FEWER_THAN_A_PAGE {
+            return Some(rows);
+        }
+        let later = read().ok()?;
+        let remaining: HashSet<_> = later.iter().map(|row| (row.inode, row.local)).collect();
+        if rows.iter().all(|row| remaining.contains(&(row.inode, row.local))) {
+            return Some(rows);
+        }
+        rows = later;
+    }
+    None
 }
 
 /// Reads `0100007F:1F90`, in which each 32-bit word of the address is in the machine's order.

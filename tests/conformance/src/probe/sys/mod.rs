@@ -9,6 +9,8 @@ mod filter_bypasses;
 #[cfg(target_os = "linux")]
 mod generated;
 #[cfg(target_os = "linux")]
+mod interruptions;
+#[cfg(target_os = "linux")]
 mod names;
 
 use std::io;
@@ -49,7 +51,7 @@ pub(crate) fn step(words: &[&str]) -> Step {
         ["job"] => job(),
         #[cfg(target_os = "linux")]
         _ => {
-            let steps = [calls::step, filter_bypasses::step, generated::step];
+            let steps = [calls::step, filter_bypasses::step, generated::step, interruptions::step];
             return steps.iter().find_map(|step| step(words));
         }
         #[cfg(not(target_os = "linux"))]

@@ -48,6 +48,8 @@ pub(crate) fn all() -> Vec<Scenario> {
         #[cfg(target_os = "linux")]
         ("differential", linux::differential::all()),
         #[cfg(target_os = "linux")]
+        ("signals", linux::signals::all()),
+        #[cfg(target_os = "linux")]
         ("indirect attacks", linux::indirect_attacks::all()),
         #[cfg(target_os = "linux")]
         ("sent folders", linux::sent_folders::all()),

@@ -51,7 +51,7 @@ fn make_calls(seed: u64, count: usize, traits: &[&str]) -> io::Result<String> {
 
 fn amid_signals(work: impl FnOnce() -> io::Result<String>) -> io::Result<String> {
     extern "C" fn do_nothing(_: i32) {}
-    super::set_handler(libc::SIGUSR1, do_nothing, libc::SA_RESTART)?;
+    super::set_handler(libc::SIGUSR1, do_nothing, 0)?;
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {

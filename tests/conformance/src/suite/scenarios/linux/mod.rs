@@ -8,5 +8,6 @@ pub(super) mod indirect_attacks;
 pub(super) mod nesting;
 pub(super) mod races;
 pub(super) mod sent_folders;
+pub(super) mod signals;
 pub(super) mod stress;
 pub(super) mod supervisor;
