@@ -1,16 +1,15 @@
 //! Turning a plan's grants into Landlock rulesets, and giving up capabilities.
 
-use std::ffi::OsStr;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 
 use hedgerow_policy::Access;
-use rustix::fs::{self, CWD, FileType, Mode, OFlags, RawDir, ResolveFlags};
+use rustix::fs::{self, CWD, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
+use super::places::{entries, handle};
+use super::readable;
 use crate::plan::{Grant, Plan, Reach, Rights, Supervision, abi};
 use crate::supervisor::{Facts, Granted, Identity};
 use crate::sys::descriptors;
@@ -79,7 +78,7 @@ fn handled(plan: &Plan) -> Handled {
         files: (writing_rights(limits.landlock) & !left_to_mounts)
             | since(abi::DEVICE_CONTROL, landlock::CONTROL_DEVICE)
             | since(abi::UNIX_SOCKETS, landlock::RESOLVE_UNIX)
-            | when(!plan.unreadable.is_empty(), landlock::READ_FILE),
+            | when(plan.limits_reading, landlock::READ_FILE),
         network: when(
             connects_for_it,
             since(abi::TCP, landlock::CONNECT_TCP) | since(abi::UDP, landlock::SEND_UDP),
@@ -110,7 +109,7 @@ impl Granting<'_> {
     fn apply(&mut self, Grant { path, rights }: &Grant) -> Result<()> {
         let Some((place, facts)) = open(CWD, path)? else { return Ok(()) };
         let rights = match rights {
-            Rights::Read => return self.read_around(&place, &facts, path),
+            Rights::Read => return readable::grant(self.plan, self.ruleset, &place, path),
             Rights::WriteInFolders => return self.shortcuts(&place, path),
             Rights::Write => {
                 self.granted.insert(path.clone().into(), facts.identity);
@@ -140,38 +139,6 @@ impl Granting<'_> {
             {
                 self.ruleset.allow(folder, WRITE, true)?;
                 self.granted.insert(child.into(), facts.identity);
-            }
-        }
-        Ok(())
-    }
-
-    /// Grants reading on `path`, or on its entries one by one if something in it is unreadable.
-    fn read_around(&self, place: &OwnedFd, facts: &Facts, path: &Path) -> Result<()> {
-        let unreadable = &self.plan.unreadable;
-        if !unreadable.iter().any(|hidden| hidden.starts_with(path)) {
-            return self.ruleset.allow(place, landlock::READ_FILE, facts.kind.is_dir());
-        }
-        for (name, _) in
-            entries(place, usize::MAX)?.into_iter().filter(|(_, kind)| !kind.is_symlink())
-        {
-            let child = path.join(&name);
-            if !unreadable.contains(&child)
-                && let Some((entry, facts)) = open(place, &name)?
-            {
-                self.read_around(&entry, &facts, &child)?;
-            }
-        }
-        // A folder that cannot be listed may still lead to places that the rules name.
-        let named = self.plan.limits.rules.below(path).map(|rule| &rule.path).chain(unreadable);
-        if fs::accessat(place, ".", fs::Access::READ_OK, fs::AtFlags::EACCESS).is_err() {
-            let children = named
-                .filter_map(|below| below.ancestors().find(|child| child.parent() == Some(path)));
-            for child in children.collect::<std::collections::BTreeSet<_>>() {
-                if let Some((entry, facts)) =
-                    open(CWD, child)?.filter(|_| !unreadable.iter().any(|hidden| hidden == child))
-                {
-                    self.read_around(&entry, &facts, child)?;
-                }
             }
         }
         Ok(())
@@ -225,55 +192,5 @@ pub(super) fn drop_capabilities() -> Result<CapabilitySets> {
 
 /// `None` for what has gone, is out of reach or has become a link: it then gets no grant.
 fn open(folder: impl AsFd, path: &Path) -> Result<Option<(OwnedFd, Facts)>> {
-    let opened = match fs::openat2(
-        &folder,
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-        ResolveFlags::NO_SYMLINKS,
-    ) {
-        // On old kernels, an enclosing run withholds that call.
-        Err(Errno::NOSYS) => open_stepwise(folder, path),
-        opened => opened,
-    };
-    match opened {
-        Ok(place) => Ok(Facts::of(&place).ok().map(|facts| (place, facts))),
-        Err(errno @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => Err(errno),
-        Err(_) => Ok(None),
-    }
-}
-
-fn open_stepwise(folder: impl AsFd, path: &Path) -> Result<OwnedFd> {
-    let step = |folder: BorrowedFd, name: &OsStr| {
-        let next = fs::openat(
-            folder,
-            name,
-            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
-        if Facts::of(&next)?.kind.is_symlink() { Err(Errno::LOOP) } else { Ok(next) }
-    };
-    let mut names = path.iter();
-    let first = step(folder.as_fd(), names.next().unwrap_or_default())?;
-    names.try_fold(first, |here, name| step(here.as_fd(), name))
-}
-
-/// The names and types of up to `most` entries of `folder`.
-fn entries(folder: &OwnedFd, most: usize) -> Result<Vec<(PathBuf, FileType)>> {
-    let mut found = Vec::new();
-    let listing = match fs::openat(folder, ".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
-    {
-        Ok(listing) => listing,
-        Err(errno @ (Errno::MFILE | Errno::NFILE | Errno::NOMEM)) => return Err(errno),
-        Err(_) => return Ok(found),
-    };
-    let mut buffer = [MaybeUninit::uninit(); 4096];
-    let mut reader = RawDir::new(listing, &mut buffer);
-    while found.len() < most
-        && let Some(Ok(entry)) = reader.next()
-    {
-        let name = OsStr::from_bytes(entry.file_name().to_bytes());
-        found.extend((name != "." && name != "..").then(|| (name.into(), entry.file_type())));
-    }
-    Ok(found)
+    Ok(handle(folder, path)?.and_then(|place| Facts::of(&place).ok().map(|facts| (place, facts))))
 }

@@ -3,16 +3,14 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{self, Pid, WaitOptions};
 use rustix::thread::{CapabilitySet, LinkNameSpaceType, move_into_link_name_space};
 
 use super::init::{self, Outside};
-use super::mounting::{self, CommandTree};
 use super::sharing::Membership;
-use super::{Inheritance, failed, withheld};
-use crate::plan::{Mount, Plan, Reach};
+use super::{Inheritance, failed, mounting, upkeep, withheld};
+use crate::plan::{Mount, Reach};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::sys::namespaces::{Namespaces, unshare};
 use crate::sys::{self, sockets};
@@ -58,7 +56,10 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
     }
     let membership = membership.and_then(Membership::join);
     inheritance.release();
-    keep_hidden(plan, &link);
+    // Init speaks once, when its mounts are made.
+    if protocol::receive::<()>(&link).is_ok() {
+        upkeep::until_the_end(plan, &link);
+    }
     drop(membership);
     let _ = process::waitpid(Some(init), WaitOptions::empty());
     Processes::Descendants.end();
@@ -122,30 +123,4 @@ fn enter_network(shared: Option<OwnedFd>) -> Result<OwnedFd, Failure> {
     std::fs::File::open("/proc/self/ns/net")
         .map(OwnedFd::from)
         .map_err(withheld("open the network namespace"))
-}
-
-/// Until init ends, masks each hidden path that the user's tools replace or create, since a
-/// mount goes with the file that it covers.
-fn keep_hidden(plan: &Plan, link: &UnixStream) {
-    const SOON: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
-    const RECHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
-    let has_ended = |others: Option<&std::fs::File>, wait| {
-        let mut watched = vec![PollFd::new(link, PollFlags::IN)];
-        watched.extend(others.map(|mounts| PollFd::new(mounts, PollFlags::PRI)));
-        rustix::event::poll(&mut watched, wait).is_ok() && !watched[0].revents().is_empty()
-    };
-    // Init speaks once, when its mounts are made. Most commands end before the first check.
-    if protocol::receive::<()>(link).is_err()
-        || has_ended(None, plan.has_namespaces().then_some(&SOON))
-    {
-        return;
-    }
-    let (mounts, tree) =
-        (std::fs::File::open("/proc/self/mountinfo").ok(), CommandTree::over_root().ok());
-    loop {
-        tree.iter().for_each(|tree| tree.renew_masks(&plan.mounts));
-        if has_ended(mounts.as_ref(), Some(&RECHECK)) {
-            return;
-        }
-    }
 }

@@ -8,9 +8,13 @@ mod confine;
 mod init;
 mod keeper;
 mod mounting;
+mod places;
 mod ports;
+mod readable;
 mod sharing;
+mod shelf;
 mod temp;
+mod upkeep;
 mod watch;
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};

@@ -18,6 +18,7 @@ use rustix::mount::{
 
 use super::{failed, withheld};
 use crate::plan::Mount;
+use crate::plan::reading::Substitute;
 use crate::protocol::Failure;
 use crate::sys::namespaces::restrict_mount;
 
@@ -42,7 +43,7 @@ pub(super) fn build(mounts: &[Mount]) -> std::result::Result<(), Failure> {
     entered.map_err(withheld("enter the new tree"))
 }
 
-fn attributes(is_writable: bool, has_devices: bool) -> Attributes {
+pub(super) fn attributes(is_writable: bool, has_devices: bool) -> Attributes {
     let mut attributes = Attributes::MOUNT_ATTR_NOSUID;
     attributes.set(READ_ONLY, !is_writable);
     attributes.set(NO_DEVICES, !has_devices);
@@ -98,6 +99,10 @@ impl CommandTree {
                 Err(Errno::NOENT) => return Ok(()),
                 result => (result, target),
             },
+            Mount::Substitute(substitute) => match self.substitute(substitute) {
+                Err(Errno::NOENT) => return Ok(()),
+                result => (result, &substitute.original),
+            },
             Mount::Pin(path) => match open(CWD, path, OFlags::NOFOLLOW) {
                 Err(Errno::NOENT) => return Ok(()),
                 place => (
@@ -121,7 +126,7 @@ impl CommandTree {
         }
     }
 
-    fn open(&self, path: &Path) -> Result<OwnedFd> {
+    pub(super) fn open(&self, path: &Path) -> Result<OwnedFd> {
         open(&self.top, path.strip_prefix("/").unwrap_or(path), OFlags::empty())
     }
 
@@ -132,6 +137,11 @@ impl CommandTree {
         is_writable: bool,
         needs_place: bool,
     ) -> Result<()> {
+        if !is_writable && !needs_place {
+            // Protecting covers what is there, and so cannot bring in more of the host's.
+            let place = self.open(target)?;
+            return attach(&copy(&place, READ_ONLY)?, &place);
+        }
         let mount = copy(
             &open(CWD, source, OFlags::empty())?,
             attributes(is_writable, source.starts_with("/dev")),
@@ -144,13 +154,32 @@ impl CommandTree {
         attach(&mount, &place?)
     }
 
+    /// A command can write to the copy's folder. If it has left no file there, a mask will do.
+    fn substitute(&self, Substitute { original, copy: source }: &Substitute) -> Result<()> {
+        match open(CWD, source, OFlags::empty()) {
+            Ok(file) if FileType::from_raw_mode(fs::fstat(&file)?.st_mode).is_file() => {
+                attach(&copy(&file, attributes(false, false))?, &self.open(original)?)
+            }
+            _ => self.mask(original),
+        }
+    }
+
+    /// Whether a file is at `path` with no mount on it.
+    pub(super) fn is_uncovered_file(&self, path: &Path) -> bool {
+        let stat = |place| fs::statx(place, "", AtFlags::EMPTY_PATH, fs::StatxFlags::TYPE);
+        self.open(path).and_then(stat).is_ok_and(|stat| {
+            FileType::from_raw_mode(stat.stx_mode.into()).is_file()
+                && !stat.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT)
+        })
+    }
+
     fn memory(&self, target: &Path, mode: u32) -> Result<()> {
         let mount =
             new_file_system("tmpfs", &[("mode", &format!("{mode:o}"))], attributes(true, false))?;
         attach(&mount, &self.make_place(target, true)?)
     }
 
-    fn mask(&self, target: &Path) -> Result<()> {
+    pub(super) fn mask(&self, target: &Path) -> Result<()> {
         let (place, sealed) = (self.open(target)?, attributes(false, false));
         if !is_folder(&place)? {
             // A device on a mount without devices refuses even root, and tools pass over it quietly.
@@ -185,7 +214,7 @@ impl CommandTree {
 
     /// Opens `target`, making it and its parents if need be. In the temp folder, an earlier
     /// command may have left something else in the way.
-    fn make_place(&self, target: &Path, wants_folder: bool) -> Result<OwnedFd> {
+    pub(super) fn make_place(&self, target: &Path, wants_folder: bool) -> Result<OwnedFd> {
         let found = self.open(target).and_then(|place| Ok((is_folder(&place)?, place)));
         let (Some(parent), Some(name)) = (target.parent(), target.file_name()) else {
             return Err(Errno::INVAL);
@@ -224,7 +253,7 @@ fn is_mask(place: &OwnedFd) -> bool {
     is_cover && system.f_flag.contains(fs::StatVfsMountFlags::RDONLY)
 }
 
-fn open(folder: impl AsFd, path: &Path, flags: OFlags) -> Result<OwnedFd> {
+pub(super) fn open(folder: impl AsFd, path: &Path, flags: OFlags) -> Result<OwnedFd> {
     fs::openat2(
         folder,
         path,
@@ -238,7 +267,7 @@ fn is_folder(place: &OwnedFd) -> Result<bool> {
     Ok(FileType::from_raw_mode(fs::fstat(place)?.st_mode).is_dir())
 }
 
-fn copy(place: &OwnedFd, attributes: Attributes) -> Result<OwnedFd> {
+pub(super) fn copy(place: &OwnedFd, attributes: Attributes) -> Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
     let copy = mount::open_tree(
         place,
@@ -249,7 +278,7 @@ fn copy(place: &OwnedFd, attributes: Attributes) -> Result<OwnedFd> {
     Ok(copy)
 }
 
-fn new_file_system(
+pub(super) fn new_file_system(
     kind: &str,
     options: &[(&str, &str)],
     attributes: Attributes,
@@ -262,7 +291,7 @@ fn new_file_system(
     mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)
 }
 
-fn attach(mount: &OwnedFd, place: &OwnedFd) -> Result<()> {
+pub(super) fn attach(mount: &OwnedFd, place: &OwnedFd) -> Result<()> {
     let by_handle =
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     mount::move_mount(mount, "", place, "", by_handle)

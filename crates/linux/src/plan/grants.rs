@@ -6,6 +6,7 @@ use hedgerow_policy::text::{os, shown};
 use hedgerow_policy::{Access, Entry, Error, Origin, Policy, Reason, Result, Rule};
 use serde::{Deserialize, Serialize};
 
+use super::reading::hidden;
 use super::view::{PTS, SHM, TMP};
 use super::{Machine, Plan, Reach, Supervision, WatchedReads, abi};
 
@@ -19,7 +20,7 @@ pub(crate) struct Grant {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Rights {
-    /// Reading, but for the plan's unreadable paths.
+    /// Reading, but for the hidden paths that lie in no root.
     Read,
     /// Opening what exists for writing.
     Open,
@@ -33,8 +34,13 @@ pub(crate) enum Rights {
 impl Plan {
     pub(super) fn add_grants(&mut self, policy: &Policy, machine: &Machine) -> Result<()> {
         if self.limits.shares_host {
-            self.hide_without_mounts()?;
+            self.limits.watched_reads = self.reads_to_watch()?;
         }
+        let rules = &self.limits.rules;
+        let shuts_out_devices =
+            self.limits.shares_host && rules.access("/dev".as_ref()) != Access::Write;
+        self.limits_reading = self.limits.landlock >= abi::FILES
+            && (shuts_out_devices || hidden(rules.iter()).any(|(_, is_in_root)| !is_in_root));
         if self.supervision == Supervision::None {
             self.refuse_what_needs_a_supervisor(policy)?;
         }
@@ -71,14 +77,8 @@ impl Plan {
             [PTS, "/dev/ptmx"].iter().for_each(|path| grant(path.as_ref(), Rights::Open));
             grant(SHM.as_ref(), Rights::Write);
         }
-        if !self.unreadable.is_empty() {
-            let is_opening = |rule: &&Rule| {
-                rule.access != Access::Hidden
-                    && (rules.access_above(&rule.path) == Access::Hidden
-                        || rule.path.starts_with("/dev"))
-            };
-            let openings = rules.iter().filter(is_opening).map(|rule| rule.path.as_path());
-            openings.chain(["/", SHM].map(Path::new)).for_each(|path| grant(path, Rights::Read));
+        if self.limits_reading {
+            self.readable_places().for_each(|path| grant(path, Rights::Read));
         }
         self.grants = grants;
         // Whole roots only repeat what the mounts say, and Landlock's check slows each new file.
@@ -87,30 +87,52 @@ impl Plan {
         Ok(())
     }
 
-    /// Landlock hides a path by granting all around it, which cannot cover files yet to come.
-    fn hide_without_mounts(&mut self) -> Result<()> {
+    /// Where granting reading starts: at the top, and wherever it does not get to from there.
+    fn readable_places(&self) -> impl Iterator<Item = &Path> {
         let rules = &self.limits.rules;
-        if rules.access("/dev".as_ref()) != Access::Write {
-            self.unreadable.push("/dev".into());
-        }
-        // What `runs` holds matters only to a run with a network namespace to share.
-        let hidden = rules
-            .iter()
-            .filter(|rule| rule.access == Access::Hidden && rule.reason != Reason::Hedgerow);
-        for rule in hidden.filter(|rule| matches!(rule.entry, Entry::File | Entry::Folder)) {
-            let is_in_root =
-                rule.path.ancestors().any(|above| rules.access(above) == Access::Write);
-            let watched = match is_in_root {
-                true if is_hidden_already(&rule.path) => WatchedReads::None,
-                true if rule.origin != Origin::Default => return Err(cannot_hide(rule)),
-                true => WatchedReads::All,
+        let is_opening = |rule: &&Rule| {
+            rule.access != Access::Hidden
+                && (rules.access_above(&rule.path) == Access::Hidden
+                    || (rule.access == Access::Write && rule.path.starts_with("/dev")))
+        };
+        let shared = self.limits.shares_host.then_some(SHM);
+        let tops = ["/"].into_iter().chain(shared).map(Path::new);
+        // Where it is mounted, a copy is not below the cache folder.
+        let mounted = self.limits.substitutes.iter().filter(|_| self.has_namespaces());
+        tops.filter(|top| rules.access(top) != Access::Hidden)
+            .chain(rules.iter().filter(is_opening).map(|rule| &*rule.path))
+            .chain(mounted.map(|file| &*file.copy))
+    }
+
+    /// Without mounts, the supervisor hides what lies in a root, and shows what has no grant.
+    fn reads_to_watch(&self) -> Result<WatchedReads> {
+        let mut watched = WatchedReads::None;
+        for (rule, is_in_root) in hidden(self.limits.rules.iter()) {
+            let exists = matches!(rule.entry, Entry::File | Entry::Folder);
+            let is_users = rule.origin != Origin::Default;
+            watched = watched.max(match is_in_root {
+                true if exists && is_hidden_already(&rule.path) => WatchedReads::None,
+                true if is_users && exists => return Err(self.cannot_hide(rule)),
+                true if exists => WatchedReads::All,
+                true if self.supervision == Supervision::Own => WatchedReads::All,
+                true => WatchedReads::None,
                 false if rule.entry == Entry::Folder => WatchedReads::Listings,
                 false => WatchedReads::None,
-            };
-            self.limits.watched_reads = self.limits.watched_reads.max(watched);
-            self.unreadable.extend((!is_in_root).then(|| rule.path.clone()));
+            });
         }
-        Ok(())
+        Ok(watched)
+    }
+
+    fn cannot_hide(&self, rule: &Rule) -> Error {
+        let why = self.no_supervisor.as_deref().unwrap_or("this run is inside another");
+        Error::refused(
+            format!(
+                "the landlock back end cannot hide {} ({}) inside a writable root, since {why}",
+                shown(&rule.path),
+                rule.origin
+            ),
+            "move it out of the writable roots, or hide it in a run with a supervisor of its own",
+        )
     }
 
     fn refuse_what_needs_a_supervisor(&self, policy: &Policy) -> Result<()> {
@@ -157,15 +179,4 @@ fn is_hidden_already(path: &Path) -> bool {
     return crate::helper::is_masked(path);
     #[cfg(not(target_os = "linux"))]
     return path.symlink_metadata().is_err();
-}
-
-fn cannot_hide(rule: &Rule) -> Error {
-    Error::refused(
-        format!(
-            "the landlock back end cannot hide {} ({}), as Landlock cannot deny reading inside a writable root",
-            shown(&rule.path),
-            rule.origin
-        ),
-        "move it out of the writable roots, or run where user namespaces are allowed",
-    )
 }

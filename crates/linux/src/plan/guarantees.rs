@@ -3,6 +3,7 @@
 use hedgerow_policy::Level::{None as Nothing, Partial};
 use hedgerow_policy::{Guarantees, Policy, Result};
 
+use super::reading::hidden;
 use super::{Plan, Reach, Supervision, WatchedReads, abi};
 
 impl Plan {
@@ -18,6 +19,10 @@ impl Plan {
                 Partial,
                 "without Landlock, a racing command can write to a file that it inherits for reading",
             );
+            kept.hidden.lower(
+                Partial,
+                "without Landlock, a credential that is saved during the run shows for an instant",
+            );
             kept.protected.lower(
                 Partial,
                 "without Landlock, a racing command can create an absent protected name",
@@ -30,10 +35,19 @@ impl Plan {
         policy.settle(kept)
     }
 
+    fn hides_in_a_root(&self) -> bool {
+        self.limits.watched_reads >= WatchedReads::All
+            && hidden(self.limits.rules.iter()).any(|(_, is_in_root)| is_in_root)
+    }
+
     fn lower_with_supervisor(&self, kept: &mut Guarantees) {
         let limits = &self.limits;
-        if limits.watched_reads == WatchedReads::All {
-            kept.hidden.lower(Partial, "Landlock cannot hide what lies in a writable root, so a racing command can read it");
+        if limits.shares_host && self.hides_in_a_root() {
+            let how = "a racing command can read it";
+            kept.hidden.lower(
+                Partial,
+                &format!("Landlock cannot hide what lies in a writable root, so {how}"),
+            );
         }
         if limits.landlock < abi::SCOPES && limits.shares_host {
             kept.host_services.lower(
@@ -83,7 +97,7 @@ impl Plan {
                 Partial,
                 &format!("{why}, so the host's terminals and IPC objects are within reach"),
             );
-            if limits.watched_reads == WatchedReads::All {
+            if self.hides_in_a_root() {
                 kept.hidden
                     .lower(Partial, &format!("{why}, so nothing in a writable root is hidden"));
             }

@@ -3,6 +3,7 @@
 mod grants;
 mod guarantees;
 mod mounts;
+pub(crate) mod reading;
 mod steps;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
@@ -10,6 +11,7 @@ mod tests;
 mod view;
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use hedgerow_policy::text::{self, os_list};
 use hedgerow_policy::{Backend, Error, Network, Origin, PathRules, Policy, Result};
@@ -19,6 +21,8 @@ pub(crate) use self::grants::Grant;
 #[cfg(target_os = "linux")]
 pub(crate) use self::grants::Rights;
 pub(crate) use self::mounts::Mount;
+use self::reading::Substitute;
+pub(crate) use self::reading::WatchedReads;
 use self::view::View;
 
 /// The first version of Landlock's ABI with each feature.
@@ -89,14 +93,6 @@ pub(crate) enum Reach {
     Loopback,
 }
 
-/// Which reading calls the supervisor sees, for hiding what Landlock cannot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum WatchedReads {
-    None,
-    Listings,
-    All,
-}
-
 /// What a supervisor decides by.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Limits {
@@ -110,6 +106,12 @@ pub(crate) struct Limits {
     #[serde(with = "os_list")]
     pub(crate) devices: Vec<PathBuf>,
     pub(crate) watched_reads: WatchedReads,
+    pub(crate) substitutes: Vec<Substitute>,
+    /// What has appeared since then may have no grant.
+    pub(crate) planned_at: SystemTime,
+    /// Roots that were made for this run, which the command may well try to make itself.
+    #[serde(with = "os_list")]
+    pub(crate) new_roots: Vec<PathBuf>,
     pub(crate) landlock: u32,
     pub(crate) takes_descriptors: bool,
 }
@@ -127,9 +129,8 @@ pub(crate) struct Plan {
     pub(crate) grants: Vec<Grant>,
     /// Whether the mounts alone decide where names are made and removed, without Landlock.
     pub(crate) leaves_names_to_mounts: bool,
-    /// What Landlock leaves out of reading, where no mount can hide it.
-    #[serde(with = "os_list")]
-    pub(crate) unreadable: Vec<PathBuf>,
+    /// Whether Landlock judges reading, to leave the hidden paths out of it.
+    pub(crate) limits_reading: bool,
     /// The folder through which overlapping runs find each other.
     #[serde(with = "text::os")]
     pub(crate) runs: PathBuf,
@@ -171,13 +172,16 @@ impl Plan {
                 shares_host: !has_namespaces,
                 devices: view::devices(policy),
                 watched_reads: WatchedReads::None,
+                substitutes: Vec::new(),
+                planned_at: SystemTime::now(),
+                new_roots: policy.roots_to_create.clone(),
                 landlock: machine.landlock,
                 takes_descriptors: machine.takes_descriptors,
             },
             mounts: Vec::new(),
             grants: Vec::new(),
             leaves_names_to_mounts: false,
-            unreadable: Vec::new(),
+            limits_reading: false,
             runs: policy.folders.runs(),
             sharing_key: None,
             no_supervisor,

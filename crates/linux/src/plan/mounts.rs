@@ -7,6 +7,7 @@ use hedgerow_policy::text::os;
 use hedgerow_policy::{Access, Entry, Policy, Rule};
 use serde::{Deserialize, Serialize};
 
+use super::reading::Substitute;
 use super::view::{PTS, SHM, TMP, View};
 use super::{Machine, Plan, Supervision, abi};
 
@@ -39,6 +40,8 @@ pub(crate) enum Mount {
         target: PathBuf,
         exists: bool,
     },
+    /// Covers a hidden file with its copy.
+    Substitute(Substitute),
     /// The run's own terminals, and the usual links in `/dev`.
     Terminals,
     /// The run's own `/proc`.
@@ -93,7 +96,15 @@ impl Plan {
                     mounts.push(Mount::Memory { target: target.clone(), mode: 0o111 });
                     seals.push(Mount::Seal(target));
                 }
-                Access::Hidden => mounts.push(Mount::Mask { target, exists }),
+                Access::Hidden => {
+                    let substitute =
+                        self.limits.substitutes.iter().find(|it| it.original == target);
+                    mounts.push(
+                        substitute
+                            .cloned()
+                            .map_or(Mount::Mask { target, exists }, Mount::Substitute),
+                    );
+                }
                 access if exists => {
                     let needs_place = is_in_replacement || above == Access::Hidden;
                     mounts.push(bind(&target, &target, access == Access::Write, needs_place));

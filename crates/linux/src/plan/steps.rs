@@ -24,9 +24,6 @@ impl Plan {
             if self.leaves_names_to_mounts {
                 add("landlock", "leave making and removing names to the mounts".into());
             }
-            self.unreadable
-                .iter()
-                .for_each(|path| add("landlock", format!("leave out of reading: {}", shown(path))));
         }
         if self.limits.reach != Reach::Open {
             let shared = if self.sharing_key.is_some() {
@@ -77,6 +74,7 @@ fn describe_mount(mount: &Mount) -> Option<String> {
         Mount::Memory { target, .. } => format!("{} empty, in memory", shown(target)),
         Mount::Seal(target) => format!("{} read-only", shown(target)),
         Mount::Mask { target, exists } => exists.then(|| format!("{} masked", shown(target)))?,
+        Mount::Substitute(file) => format!("{} without its secrets", shown(&file.original)),
         Mount::Terminals => "/dev/pts, the run's own".to_owned(),
         Mount::Processes { .. } => "/proc, the run's own".to_owned(),
         Mount::Pin(path) => format!("{} pinned against renaming", shown(path)),
@@ -85,7 +83,7 @@ fn describe_mount(mount: &Mount) -> Option<String> {
 
 fn describe_grant(Grant { path, rights }: &Grant) -> String {
     let rights = match rights {
-        Rights::Read => "read",
+        Rights::Read => "read what is not hidden in",
         Rights::Open => "open for writing",
         Rights::Write => "write",
         Rights::WriteInFolders => "write in the existing unprotected folders of",

@@ -1,6 +1,6 @@
 use std::fs;
 
-use hedgerow_policy::{Access, ErrorKind, Level, Settings, Sources};
+use hedgerow_policy::{Access, Entry, ErrorKind, Level, Reason, Rule, Settings, Sources};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
@@ -91,7 +91,7 @@ fn each_missing_feature_lowers_only_what_needs_it() {
     assert!(lowered(with_abi(1)).is_empty());
     assert!(lowered(without_namespaces(with_abi(6))).is_empty());
     assert_eq!(lowered(without_namespaces(with_abi(5))), ["host_services"]);
-    assert_eq!(lowered(with_abi(0)), ["writes", "protected", "host_services"]);
+    assert_eq!(lowered(with_abi(0)), ["writes", "protected", "hidden", "host_services"]);
     let in_container = without_namespaces(Machine { takes_descriptors: false, ..Machine::CURRENT });
     assert_eq!(lowered(in_container), ["protected", "network", "host_services"]);
     let no_listener = Machine { no_supervisor: Some("busy".into()), ..Machine::CURRENT };
@@ -109,7 +109,8 @@ fn a_rule_of_the_users_that_cannot_be_kept_stops_the_run() {
     };
     let hides = || Settings { hide: vec!["a".into()], ..Settings::default() };
     assert!(Plan::new(&home.policy(hides()), &Machine::CURRENT).is_ok());
-    assert!(refusal(hides(), without_namespaces(Machine::CURRENT)).contains("cannot hide"));
+    let alone = Settings { unsupervised: Some(true), ..hides() };
+    assert!(refusal(alone, without_namespaces(Machine::CURRENT)).contains("cannot hide"));
     let absent = Settings {
         protect: vec!["absent".into()],
         unsupervised: Some(true),
@@ -118,6 +119,50 @@ fn a_rule_of_the_users_that_cannot_be_kept_stops_the_run() {
     assert!(refusal(absent, Machine::CURRENT).contains("unsupervised"));
     let nothing = without_namespaces(Machine { landlock: 0, ..Machine::CURRENT });
     assert!(refusal(Settings::default(), nothing).contains("namespaces are not available"));
+}
+
+#[test]
+fn no_limit_adds_a_grant_or_a_mount_of_the_hosts() {
+    let home = Home::new();
+    let exposed = |policy: &Policy, machine: &Machine| {
+        let plan = Plan::new(policy, machine).unwrap();
+        let brought_in = plan.mounts.iter().filter_map(|mount| match mount {
+            Mount::Bind { source, is_writable, needs_place, .. }
+                if *is_writable || *needs_place =>
+            {
+                Some(format!("{source:?} {is_writable}"))
+            }
+            _ => None,
+        });
+        let is_masked =
+            |folder: &&str| mounted_access(&plan.mounts, folder.as_ref()) == Some(Access::Hidden);
+        let is_replaced =
+            |folder: &&str| plan.limits.rules.access(folder.as_ref()) == Access::Write;
+        let hosts =
+            ["/tmp", "/dev/shm"].into_iter().filter(|it| !is_masked(it) && !is_replaced(it));
+        let granted = plan.grants.iter().map(|grant| format!("{grant:?}"));
+        let hosts = hosts.filter(|_| plan.has_namespaces()).map(str::to_owned);
+        Vec::from_iter(brought_in.chain(granted).chain(hosts))
+    };
+    let usual = home.policy(Settings::default());
+    for machine in [Machine::CURRENT, without_namespaces(Machine::CURRENT)] {
+        let before = exposed(&usual, &machine);
+        for path in
+            ["/tmp", "/dev", "/dev/pts", "/dev/shm", "/dev/kmsg", "/proc", "/proc/sys", "/sys"]
+        {
+            for (access, reason) in
+                [(Access::Read, Reason::Protect), (Access::Hidden, Reason::Hide)]
+            {
+                let mut policy = usual.clone();
+                let (path, origin) = (PathBuf::from(path), Origin::User("a file".into()));
+                let rule = Rule { entry: Entry::at(&path), path, access, reason, origin };
+                policy.paths.insert(rule.clone());
+                let mut added = exposed(&policy, &machine);
+                added.retain(|it| !before.contains(it));
+                assert!(added.is_empty(), "{rule:?} adds {added:?}");
+            }
+        }
+    }
 }
 
 #[test]

@@ -17,12 +17,19 @@ pub(super) struct View {
 
 impl View {
     pub(super) fn new(policy: &Policy, has_namespaces: bool) -> Self {
+        // No limit may bring one of the host's into view. A hidden one is masked instead.
         let is_hosts = |folder: &Path| {
-            policy
-                .paths
-                .closest(folder)
-                .is_some_and(|rule| rule.access == Access::Write || rule.path == folder)
+            let is_opened = |rule: &Rule| rule.path == folder && rule.reason != Reason::Protect;
+            [policy.paths.access(folder), policy.paths.access_above(folder)]
+                .contains(&Access::Write)
+                || policy.paths.closest(folder).is_some_and(is_opened)
                 || policy.shown.iter().any(|shown| shown == folder)
+        };
+        // Nor may one that changes nothing get a mount.
+        let is_idle = |rule: &Rule| {
+            rule.reason == Reason::Protect
+                && (rule.path.starts_with("/dev") || rule.path == Path::new(TMP))
+                && policy.paths.access_above(&rule.path) == Access::Read
         };
         let has_own_dev = has_namespaces && policy.paths.access("/dev".as_ref()) != Access::Write;
         let replaced: Vec<&Path> = [
@@ -36,7 +43,8 @@ impl View {
         .map(|(folder, _)| folder)
         .collect();
         let covers_rules =
-            replaced.iter().any(|folder| policy.paths.below(folder).next().is_some());
+            replaced.iter().any(|folder| policy.paths.below(folder).next().is_some())
+                || policy.paths.iter().any(is_idle);
         let rules = if covers_rules { PathRules::default() } else { policy.paths.clone() };
         let mut view = Self { rules, replaced, has_own_dev };
         for folder in view.replaced.clone() {
@@ -53,7 +61,7 @@ impl View {
                 }
             }
         }
-        for rule in policy.paths.iter().filter(|_| covers_rules) {
+        for rule in policy.paths.iter().filter(|rule| covers_rules && !is_idle(rule)) {
             if view.top_entry(&rule.path).is_none_or(|top| view.has_rule(top)) {
                 view.rules.insert(rule.clone());
             }
@@ -88,13 +96,13 @@ pub(super) fn devices(policy: &Policy) -> Vec<PathBuf> {
     let mut devices: Vec<_> =
         ["null", "zero", "full", "random", "urandom", "tty"].map(|name| dev.join(name)).into();
     if policy.gpu {
-        let is_gpu = |name: &str| {
+        let is_gpu_device = |name: &str| {
             name.starts_with("nvidia") || ["dri", "kfd", "dxg", "accel"].contains(&name)
         };
         let entries = dev.read_dir().into_iter().flatten().flatten();
         devices.extend(
             entries
-                .filter(|entry| entry.file_name().to_str().is_some_and(is_gpu))
+                .filter(|entry| entry.file_name().to_str().is_some_and(is_gpu_device))
                 .map(|entry| entry.path()),
         );
     }

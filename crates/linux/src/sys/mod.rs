@@ -5,6 +5,7 @@
 pub(crate) mod descriptors;
 mod early_signals;
 pub(crate) mod entry;
+pub(crate) mod folder_changes;
 pub(crate) mod ipc;
 pub(crate) mod landlock;
 pub(crate) mod namespaces;

@@ -213,6 +213,9 @@ mod tests {
                 shares_host,
                 devices: Vec::new(),
                 watched_reads: WatchedReads::None,
+                substitutes: Vec::new(),
+                planned_at: std::time::SystemTime::UNIX_EPOCH,
+                new_roots: Vec::new(),
                 landlock,
                 takes_descriptors: true,
             };
