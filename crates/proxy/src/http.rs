@@ -3,28 +3,21 @@
 //! A connection carries one plain request. Its head is rebuilt and its body is measured, so
 //! that no later bytes reach a server, or the user's own proxy, as a request never judged.
 
-mod body;
-#[cfg(test)]
-mod fuzz;
-mod head;
-
 use std::io::{self, Write};
 use std::net::Shutdown;
 
 use hedgerow_policy::Target;
 
-pub(crate) use head::{Response, read_head, split_url};
-
 use crate::connections::Delivery;
-use crate::gate::{Failure, Gate, Route};
-use crate::upstream::Traffic;
+use crate::router::{Failure, Router};
+use crate::upstream::{Route, Traffic};
 use crate::wire::{self, Peer};
 use crate::{Endpoint, connections};
-use head::{Plain, Request};
+use crate::message::head::{Plain, Request, Response, read_head};
 
 const SWITCHING_PROTOCOLS: u16 = 101;
 
-pub(crate) fn serve(mut client: Peer<'_>, gate: &Gate, endpoint: &Endpoint) -> io::Result<()> {
+pub(crate) fn serve(mut client: Peer<'_>, router: &Router, endpoint: &Endpoint) -> io::Result<()> {
     let Request { target, password, plain } =
         match read_head(&mut client).and_then(|head| Request::parse(&head)) {
             Ok(request) => request,
@@ -37,17 +30,17 @@ pub(crate) fn serve(mut client: Peer<'_>, gate: &Gate, endpoint: &Endpoint) -> i
         return client.dismiss(&reply(status, challenge, why));
     }
     let traffic = if plain.is_some() { Traffic::PlainHttp } else { Traffic::Tunnel };
-    let route = match gate.open(&target, traffic) {
+    let route = match router.open(&target, traffic) {
         Ok(route) => route,
         Err(failure) => return client.dismiss(&failed(&target, &failure)),
     };
     if let Some(request) = plain {
         client.set_deadline(None)?;
-        return forward(client, &request, &route, &target, gate.connections.delivery());
+        return forward(client, &request, &route, &target, router.connections.delivery());
     }
     match route.tunnel(&target) {
         Ok(server) => {
-            let delivery = gate.connections.delivery();
+            let delivery = router.connections.delivery();
             client.socket.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
             wire::join(client, server, delivery)
         }
@@ -64,7 +57,8 @@ fn forward(
 ) -> io::Result<()> {
     let mut server = Peer::new(&route.socket);
     let (mut to_client, mut to_server) = (client.socket, server.socket);
-    to_server.write_all(&request.head(route.upstream.as_ref()))?;
+    let authorization = route.upstream.as_ref().map(|upstream| &*upstream.authorization);
+    to_server.write_all(&request.head(authorization))?;
     let mut early = None;
     if request.upgrades {
         match pass_heads(&mut server, to_client) {
@@ -136,6 +130,3 @@ fn reply(status: &str, headers: &str, message: &str) -> Vec<u8> {
     .into_bytes()
 }
 
-fn invalid(why: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, why)
-}

@@ -8,8 +8,10 @@
 
 mod clients;
 mod connections;
+mod dial;
 mod endpoint;
-mod gate;
+mod message;
+mod router;
 mod http;
 mod socks;
 mod tunnel;
@@ -26,10 +28,10 @@ use hedgerow_policy::{DenialLog, Network, Variables};
 
 pub use clients::{environment, prepare};
 pub use endpoint::Endpoint;
-pub use gate::check;
+pub use router::check;
 pub use tunnel::tunnel;
 
-use gate::Gate;
+use router::Router;
 use upstream::Upstreams;
 use wire::Peer;
 
@@ -39,7 +41,7 @@ const TIME_TO_ASK: Duration = Duration::from_secs(10);
 /// One run's proxy. It starts no thread until it is given work, and dropping it ends all
 /// its connections, once what the command sent has gone on or a second has passed.
 pub struct Proxy {
-    gate: Arc<Gate>,
+    router: Arc<Router>,
     listening: Mutex<Vec<u16>>,
 }
 
@@ -52,13 +54,13 @@ impl Proxy {
         denials: DenialLog,
         ask: Option<Ask>,
     ) -> Self {
-        let gate = Gate::new(network.clone(), Upstreams::new(caller_environment), denials, ask);
-        Self { gate: Arc::new(gate), listening: Mutex::default() }
+        let router = Router::new(network.clone(), Upstreams::new(caller_environment), denials, ask);
+        Self { router: Arc::new(router), listening: Mutex::default() }
     }
 
     /// Answers, in the background, a client that is known to belong to this run.
     pub fn serve(&self, client: TcpStream) {
-        serve(&self.gate, client, Endpoint::new(0));
+        serve(&self.router, client, Endpoint::new(0));
     }
 
     /// Listens on 127.0.0.1 for clients that know a fresh secret.
@@ -69,11 +71,11 @@ impl Proxy {
     /// Like [`listen`](Self::listen), on a port of 127.0.0.1 that the caller has chosen.
     pub fn listen_on(&self, listener: TcpListener) -> io::Result<Endpoint> {
         let endpoint = Endpoint::with_secret(listener.local_addr()?.port())?;
-        let (gate, served) = (Arc::clone(&self.gate), endpoint.clone());
+        let (router, served) = (Arc::clone(&self.router), endpoint.clone());
         connections::thread().spawn(move || {
-            for client in listener.incoming().take_while(|_| !gate.connections.have_ended()) {
+            for client in listener.incoming().take_while(|_| !router.connections.have_ended()) {
                 match client {
-                    Ok(client) => serve(&gate, client, served.clone()),
+                    Ok(client) => serve(&router, client, served.clone()),
                     // Out of descriptors, most likely: wait for a connection to end.
                     Err(_) => std::thread::sleep(Duration::from_millis(50)),
                 }
@@ -85,7 +87,7 @@ impl Proxy {
 
     /// Copies, in the background, between the command's connection and another.
     pub fn relay(&self, inside: TcpStream, outside: TcpStream) {
-        let connections = &self.gate.connections;
+        let connections = &self.router.connections;
         if let (Ok(inside), Ok(outside)) = (connections.adopt(inside), connections.adopt(outside)) {
             let delivery = connections.delivery();
             // Without a thread both close, which is all that their peers can be told.
@@ -97,7 +99,7 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.gate.connections.end();
+        self.router.connections.end();
         for &port in self.listening.get_mut().unwrap_or_else(PoisonError::into_inner).iter() {
             // Nothing else wakes a blocked `accept` on every system.
             let listener = (Ipv4Addr::LOCALHOST, port).into();
@@ -107,16 +109,16 @@ impl Drop for Proxy {
 }
 
 /// A failure here ends one connection, and its client sees that.
-fn serve(gate: &Arc<Gate>, client: TcpStream, endpoint: Endpoint) {
-    let Ok(client) = gate.connections.adopt(client) else { return };
-    let gate = Arc::clone(gate);
+fn serve(router: &Arc<Router>, client: TcpStream, endpoint: Endpoint) {
+    let Ok(client) = router.connections.adopt(client) else { return };
+    let router = Arc::clone(router);
     let _ = connections::thread().spawn(move || {
         let mut client = Peer::new(&client);
         client.set_deadline(Some(TIME_TO_ASK))?;
         match client.fill_buf()?.first() {
             None => Ok(()),
-            Some(&socks::VERSION) => socks::serve(client, &gate, &endpoint),
-            Some(_) => http::serve(client, &gate, &endpoint),
+            Some(&socks::VERSION) => socks::serve(client, &router, &endpoint),
+            Some(_) => http::serve(client, &router, &endpoint),
         }
     });
 }

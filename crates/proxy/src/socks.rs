@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use hedgerow_policy::{Host, Target};
 
 use crate::Endpoint;
-use crate::gate::{Failure, Gate};
+use crate::router::{Failure, Router};
 use crate::upstream::Traffic;
 use crate::wire::{self, Peer};
 
@@ -40,7 +40,7 @@ impl Reply {
     }
 }
 
-pub(crate) fn serve(mut client: Peer<'_>, gate: &Gate, endpoint: &Endpoint) -> io::Result<()> {
+pub(crate) fn serve(mut client: Peer<'_>, router: &Router, endpoint: &Endpoint) -> io::Result<()> {
     let [_version] = array(&mut client)?;
     let offered = counted(&mut client)?;
     if endpoint.secret().is_none() && offered.contains(&NO_PASSWORD) {
@@ -61,10 +61,10 @@ pub(crate) fn serve(mut client: Peer<'_>, gate: &Gate, endpoint: &Endpoint) -> i
         Ok(target) => target,
         Err(reply) => return client.dismiss(&reply.bytes()),
     };
-    let reply = match gate.open(&target, Traffic::Tunnel) {
+    let reply = match router.open(&target, Traffic::Tunnel) {
         Ok(route) => match route.tunnel(&target) {
             Ok(server) => {
-                let delivery = gate.connections.delivery();
+                let delivery = router.connections.delivery();
                 client.socket.write_all(&Reply::Succeeded.bytes())?;
                 return wire::join(client, server, delivery);
             }

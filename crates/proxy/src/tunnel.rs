@@ -5,8 +5,8 @@ use std::net::{Shutdown, TcpStream};
 
 use hedgerow_policy::Target;
 
-use crate::gate::{self, Route};
-use crate::upstream::Upstream;
+use crate::dial::{dial, resolve};
+use crate::upstream::{Route, Upstream};
 use crate::wire;
 
 /// Joins `input` and `output` to `target` through the proxy at `proxy_url`, until the server
@@ -36,6 +36,6 @@ pub fn tunnel(
 }
 
 fn own_server(target: &Target) -> Option<TcpStream> {
-    let addresses = target.host.is_localhost().then(|| gate::resolve(target))?.ok()?;
-    gate::dial(&addresses, target.port).ok()
+    let addresses = target.host.is_localhost().then(|| resolve(target))?.ok()?;
+    dial(&addresses, target.port).ok()
 }

@@ -2,13 +2,16 @@
 
 use std::io::{self, Write};
 use std::net::TcpStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hedgerow_policy::{Host, HostRule, Target, Variables};
+use url::Url;
 
-use crate::gate::{self, Route};
-use crate::http::{Response, read_head, split_url};
+use crate::dial::{dial, resolve};
+use crate::message::head::{Response, read_head};
+use crate::message::target_of;
 use crate::wire::Peer;
 
 const TIME_TO_ANSWER: Duration = Duration::from_secs(60);
@@ -73,19 +76,20 @@ impl Upstream {
     pub(crate) fn parse(url: &str) -> io::Result<Self> {
         let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
         let wrong = || io::Error::other("your proxy variable must be http://[USER:PASS@]HOST:PORT");
-        let url = split_url(&url).filter(|url| url.is_http()).ok_or_else(wrong)?;
-        let authorization = url.user.map_or_else(String::new, |user| {
-            let colon = if user.contains(':') { "" } else { ":" };
-            let pair: Vec<u8> =
-                percent_encoding::percent_decode_str(user).chain(colon.bytes()).collect();
-            format!("Proxy-Authorization: Basic {}\r\n", BASE64_STANDARD.encode(pair))
-        });
-        Ok(Self { address: Target::parse(url.host, 80).map_err(|_| wrong())?, authorization })
+        let url = Url::parse(&url).ok().filter(|url| url.scheme() == "http").ok_or_else(wrong)?;
+        let mut authorization = String::new();
+        if !url.username().is_empty() || url.password().is_some() {
+            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let pair: Vec<u8> = percent_encoding::percent_decode_str(&pair).collect();
+            authorization =
+                format!("Proxy-Authorization: Basic {}\r\n", BASE64_STANDARD.encode(pair));
+        }
+        Ok(Self { address: target_of(&url).map_err(|_| wrong())?, authorization })
     }
 
     pub(crate) fn dial(&self) -> io::Result<TcpStream> {
-        gate::resolve(&self.address)
-            .and_then(|addresses| gate::dial(&addresses, self.address.port))
+        resolve(&self.address)
+            .and_then(|addresses| dial(&addresses, self.address.port))
             .map_err(|error| io::Error::new(error.kind(), format!("your own proxy: {error}")))
     }
 
@@ -103,6 +107,12 @@ impl Upstream {
             }
         }
     }
+}
+
+/// A connection to the target, or to the user's proxy that leads there.
+pub(crate) struct Route {
+    pub(crate) socket: Arc<TcpStream>,
+    pub(crate) upstream: Option<Upstream>,
 }
 
 impl Route {

@@ -3,20 +3,17 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io;
-use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::net::{IpAddr, };
+use std::sync::{Mutex, PoisonError};
 
 use hedgerow_policy::launch::{Answer, Ask};
-use hedgerow_policy::{Denial, DenialLog, Host, Network, Target, Verdict};
+use hedgerow_policy::{Denial, DenialLog, Network, Target, Verdict};
+use url::Url;
 
 use crate::connections::Connections;
-use crate::http::split_url;
-use crate::upstream::{Traffic, Upstream, Upstreams};
-
-const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
-/// Shorter, while there is another address to try.
-const TIME_BEFORE_NEXT_ADDRESS: Duration = Duration::from_secs(4);
+use crate::dial::{dial, resolve};
+use crate::message::target_of;
+use crate::upstream::{Route, Traffic, Upstreams};
 
 /// Why there is no connection.
 pub(crate) enum Failure {
@@ -30,13 +27,7 @@ impl From<io::Error> for Failure {
     }
 }
 
-/// A connection to the target, or to the user's proxy that leads there.
-pub(crate) struct Route {
-    pub(crate) socket: Arc<TcpStream>,
-    pub(crate) upstream: Option<Upstream>,
-}
-
-pub(crate) struct Gate {
+pub(crate) struct Router {
     pub(crate) connections: Connections,
     network: Network,
     upstreams: Upstreams,
@@ -47,7 +38,7 @@ pub(crate) struct Gate {
     always: Mutex<HashSet<Target>>,
 }
 
-impl Gate {
+impl Router {
     pub(crate) fn new(
         network: Network,
         upstreams: Upstreams,
@@ -115,8 +106,8 @@ impl Gate {
 /// Why a command could not reach `target`: a URL, or `HOST[:PORT]` with 443 as the usual port.
 /// A listed name is looked up, as the proxy would; nothing is dialled.
 pub fn check(network: &Network, target: &str) -> hedgerow_policy::Result<Option<Denial>> {
-    let target = match split_url(target) {
-        Some(url) => Target::parse(url.host, url.default_port())?,
+    let target = match Url::parse(target).ok().filter(Url::has_host) {
+        Some(url) => target_of(&url)?,
         None => Target::parse(target, 443)?,
     };
     Ok(match network.judge(&target) {
@@ -141,14 +132,6 @@ pub fn check(network: &Network, target: &str) -> hedgerow_policy::Result<Option<
     })
 }
 
-pub(crate) fn resolve(target: &Target) -> io::Result<Vec<IpAddr>> {
-    Ok(match &target.host {
-        Host::Address(address) => vec![*address],
-        host if host.is_localhost() => Host::LOCALHOST.to_vec(),
-        Host::Name(name) => (name.as_str(), 0).to_socket_addrs()?.map(|at| at.ip()).collect(),
-    })
-}
-
 /// Those of `found` that may be dialled, or the first denial if that leaves none.
 fn permitted(
     network: &Network,
@@ -166,14 +149,3 @@ fn permitted(
     }
 }
 
-pub(crate) fn dial(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
-    let mut first_error = None;
-    for (tried, &address) in (1..).zip(addresses) {
-        let time = if tried < addresses.len() { TIME_BEFORE_NEXT_ADDRESS } else { TIME_TO_CONNECT };
-        match TcpStream::connect_timeout(&SocketAddr::new(address, port), time) {
-            Ok(socket) => return Ok(socket),
-            Err(error) => first_error = first_error.or(Some(error)),
-        }
-    }
-    Err(first_error.unwrap_or_else(|| io::Error::other("the name has no address")))
-}

@@ -7,10 +7,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use hedgerow_policy::Target;
 use httparse::Status::Complete;
 use httparse::{EMPTY_HEADER, Header};
+use url::Url;
 
 use super::body::Body;
-use super::invalid;
-use crate::upstream::Upstream;
+use super::{invalid, target_of, values};
 
 const LONGEST_HEAD: u64 = 64 << 10;
 const MOST_HEADERS: usize = 256;
@@ -39,61 +39,28 @@ pub(crate) fn read_head(from: &mut impl BufRead) -> io::Result<Vec<u8>> {
     Ok(head)
 }
 
-/// The parts of an absolute URL.
-pub(crate) struct Url<'a> {
-    scheme: &'a str,
-    pub(crate) user: Option<&'a str>,
-    /// With its port, if it has one.
-    pub(crate) host: &'a str,
-    rest: &'a str,
-}
-
-pub(crate) fn split_url(text: &str) -> Option<Url<'_>> {
-    let (scheme, rest) = text.split_once("://")?;
-    let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-    let (user, host) = match authority.rsplit_once('@') {
-        Some((user, host)) => (Some(user), host),
-        None => (None, authority),
-    };
-    Some(Url { scheme, user, host, rest })
-}
-
-impl Url<'_> {
-    pub(crate) fn is_http(&self) -> bool {
-        self.scheme.eq_ignore_ascii_case("http")
-    }
-
-    pub(crate) fn default_port(&self) -> u16 {
-        match self.scheme.to_ascii_lowercase().as_str() {
-            "http" | "ws" => 80,
-            "ssh" => 22,
-            _ => 443,
-        }
-    }
-}
-
-pub(super) struct Request {
-    pub(super) target: Target,
+pub(crate) struct Request {
+    pub(crate) target: Target,
     /// Empty if none was given.
-    pub(super) password: Vec<u8>,
+    pub(crate) password: Vec<u8>,
     /// Absent for CONNECT.
-    pub(super) plain: Option<Plain>,
+    pub(crate) plain: Option<Plain>,
 }
 
 /// A request to pass on.
-pub(super) struct Plain {
+pub(crate) struct Plain {
     method: String,
     host: String,
     path: String,
     minor_version: u8,
     headers: Vec<u8>,
-    pub(super) body: Body,
+    pub(crate) body: Body,
     /// Whether it asks to switch protocol, as a WebSocket does.
-    pub(super) upgrades: bool,
+    pub(crate) upgrades: bool,
 }
 
 impl Request {
-    pub(super) fn parse(head: &[u8]) -> io::Result<Self> {
+    pub(crate) fn parse(head: &[u8]) -> io::Result<Self> {
         let mut headers = [EMPTY_HEADER; MOST_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
         let (Complete(_), Some(method), Some(resource), Some(minor_version)) =
@@ -110,10 +77,14 @@ impl Request {
             check_host(headers, &target, |host| host.host.is_localhost())?;
             return Ok(Self { target, password, plain: None });
         }
-        let url = split_url(resource)
-            .filter(Url::is_http)
+        let url = Url::parse(resource)
+            .ok()
+            .filter(|url| url.scheme() == "http")
             .ok_or_else(|| invalid("this is a proxy: send a whole http:// URL, or CONNECT"))?;
-        let target = Target::parse(url.host, 80).map_err(invalid)?;
+        let target = target_of(&url).map_err(invalid)?;
+        // As it was sent, since parsing tidies a path, and the server may tell the difference.
+        let rest = resource.split_once("//").map_or("", |(_, rest)| rest);
+        let path = rest.trim_start_matches(|c| !"/?#".contains(c));
         check_host(headers, &target, |_| false)?;
         let body = Body::of(headers)?;
         if body == Body::Chunked && minor_version == 0 {
@@ -127,7 +98,7 @@ impl Request {
         let plain = Plain {
             method: method.to_owned(),
             host: host.strip_suffix(":80").unwrap_or(&host).to_owned(),
-            path: format!("/{}", url.rest.strip_prefix('/').unwrap_or(url.rest)),
+            path: format!("/{}", path.strip_prefix('/').unwrap_or(path)),
             minor_version,
             headers: lines_without(headers, &[&HOP_BY_HOP[..], &RESTATED, upgrade].concat()),
             body,
@@ -138,11 +109,12 @@ impl Request {
 }
 
 impl Plain {
-    /// The head for the server, or for the user's proxy, which needs the whole URL.
-    pub(super) fn head(&self, upstream: Option<&Upstream>) -> Vec<u8> {
+    /// The head for the server, or else for the user's proxy, which needs the whole URL and
+    /// has the given `Proxy-Authorization` line, if only an empty one.
+    pub(crate) fn head(&self, authorization: Option<&str>) -> Vec<u8> {
         let Self { method, host, path, minor_version, .. } = self;
-        let origin = upstream.map_or_else(String::new, |_| format!("http://{host}"));
-        let authorization = upstream.map_or("", |upstream| &upstream.authorization);
+        let origin = authorization.map_or_else(String::new, |_| format!("http://{host}"));
+        let authorization = authorization.unwrap_or_default();
         let connection = if self.upgrades { "upgrade" } else { "close" };
         let start = format!(
             "{method} {origin}{path} HTTP/1.{minor_version}\r\nHost: {host}\r\n\
@@ -200,15 +172,10 @@ impl<'a> Response<'a> {
     }
 
     /// The head, telling the client not to use this connection again.
-    pub(super) fn closing_head(&self) -> Vec<u8> {
+    pub(crate) fn closing_head(&self) -> Vec<u8> {
         let start = format!("HTTP/1.{} {} {}\r\n", self.minor_version, self.code, self.reason);
         [start.as_bytes(), &self.headers, b"Connection: close\r\n\r\n"].concat()
     }
-}
-
-pub(super) fn values<'a>(headers: &[Header<'a>], name: &str) -> impl Iterator<Item = Cow<'a, str>> {
-    let named = headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
-    named.map(|header| String::from_utf8_lossy(header.value))
 }
 
 fn lines_without(headers: &[Header<'_>], left_out: &[&str]) -> Vec<u8> {

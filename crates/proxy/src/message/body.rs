@@ -4,14 +4,13 @@ use std::io::{self, BufRead, Read, Write};
 
 use httparse::{Header, Status};
 
-use super::head::values;
-use super::invalid;
+use super::{invalid, values};
 use crate::wire;
 
 const LONGEST_CHUNK_LINE: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Body {
+pub(crate) enum Body {
     Absent,
     Sized(u64),
     Chunked,
@@ -19,7 +18,7 @@ pub(super) enum Body {
 
 impl Body {
     /// Refuses whatever two readers could measure differently.
-    pub(super) fn of(headers: &[Header<'_>]) -> io::Result<Self> {
+    pub(crate) fn of(headers: &[Header<'_>]) -> io::Result<Self> {
         let lengths: Vec<_> = values(headers, "content-length").collect();
         let codings: Vec<_> = values(headers, "transfer-encoding").collect();
         match (&lengths[..], &codings[..]) {
@@ -33,7 +32,7 @@ impl Body {
     }
 
     /// The header line that announces this body.
-    pub(super) fn header(self) -> String {
+    pub(crate) fn header(self) -> String {
         match self {
             Self::Absent => String::new(),
             Self::Sized(length) => format!("Content-Length: {length}\r\n"),
@@ -42,7 +41,7 @@ impl Body {
     }
 
     /// Copies the body and nothing after it. Chunks lose their extensions and trailers.
-    pub(super) fn copy(self, from: &mut impl BufRead, mut to: impl Write) -> io::Result<()> {
+    pub(crate) fn copy(self, from: &mut impl BufRead, mut to: impl Write) -> io::Result<()> {
         match self {
             Self::Absent => Ok(()),
             Self::Sized(length) => copy_exactly(length, from, to),

@@ -5,7 +5,6 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::head::{Request, Response, read_head};
-use crate::upstream::Upstream;
 
 const MESSAGES: &[&str] = &[
     "GET http://a.example/x?y HTTP/1.1\r\nHost: a.example\r\nAccept: */*\r\n\r\n",
@@ -56,7 +55,7 @@ fn mutated() -> impl Strategy<Value = Vec<u8>> {
 fn passed_on(input: &mut &[u8]) -> Option<(hedgerow_policy::Target, Vec<u8>)> {
     let request = Request::parse(&read_head(input).ok()?).ok()?;
     let plain = request.plain?;
-    let mut output = plain.head(Some(&Upstream::parse("proxy.example").unwrap()));
+    let mut output = plain.head(Some(""));
     plain.body.copy(input, &mut output).ok()?;
     Some((request.target, output))
 }

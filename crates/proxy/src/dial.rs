@@ -1,0 +1,31 @@
+//! Looking a target up, and connecting to it.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use hedgerow_policy::{Host, Target};
+
+const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
+/// Shorter, while there is another address to try.
+const TIME_BEFORE_NEXT_ADDRESS: Duration = Duration::from_secs(4);
+
+pub(crate) fn resolve(target: &Target) -> io::Result<Vec<IpAddr>> {
+    Ok(match &target.host {
+        Host::Address(address) => vec![*address],
+        host if host.is_localhost() => Host::LOCALHOST.to_vec(),
+        Host::Name(name) => (name.as_str(), 0).to_socket_addrs()?.map(|at| at.ip()).collect(),
+    })
+}
+
+pub(crate) fn dial(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {
+    let mut first_error = None;
+    for (tried, &address) in (1..).zip(addresses) {
+        let time = if tried < addresses.len() { TIME_BEFORE_NEXT_ADDRESS } else { TIME_TO_CONNECT };
+        match TcpStream::connect_timeout(&SocketAddr::new(address, port), time) {
+            Ok(socket) => return Ok(socket),
+            Err(error) => first_error = first_error.or(Some(error)),
+        }
+    }
+    Err(first_error.unwrap_or_else(|| io::Error::other("the name has no address")))
+}
