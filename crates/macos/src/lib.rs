@@ -10,6 +10,8 @@ mod launch;
 mod plan;
 mod profile;
 mod sbpl;
+#[cfg(all(target_os = "linux", feature = "stand-in"))]
+mod stand_in;
 #[cfg(any(target_os = "macos", all(target_os = "linux", feature = "stand-in")))]
 mod sys;
 
@@ -17,7 +19,7 @@ mod sys;
 pub use checkup::PROBES;
 pub use plan::plan;
 #[cfg(all(target_os = "linux", feature = "stand-in"))]
-pub use sys::stand_in::StandIn;
+pub use stand_in::StandIn;
 #[cfg(target_os = "macos")]
 pub use {
     checkup::inspect,

@@ -40,6 +40,9 @@ pub(crate) enum Effect {
 pub(crate) struct Tag(pub(crate) u128);
 
 impl Tag {
+    /// Holds the tag in the command's environment, to tell its processes where it has no profile.
+    pub(crate) const VARIABLE: &str = "HEDGEROW_RUN";
+
     /// A service that exists nowhere, and that only this run's profile allows by name.
     pub(crate) fn allowed_service(self) -> String {
         format!("{self}.member")

@@ -9,11 +9,11 @@ use std::net::Shutdown;
 use hedgerow_policy::Target;
 
 use crate::connections::Delivery;
+use crate::message::head::{Plain, Request, Response, read_head};
 use crate::router::{Failure, Router};
 use crate::upstream::{Route, Traffic};
 use crate::wire::{self, Peer};
 use crate::{Endpoint, connections};
-use crate::message::head::{Plain, Request, Response, read_head};
 
 const SWITCHING_PROTOCOLS: u16 = 101;
 
@@ -129,4 +129,3 @@ fn reply(status: &str, headers: &str, message: &str) -> Vec<u8> {
     )
     .into_bytes()
 }
-

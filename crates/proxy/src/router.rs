@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io;
-use std::net::{IpAddr, };
+use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 
 use hedgerow_policy::launch::{Answer, Ask};
@@ -148,4 +148,3 @@ fn permitted(
         _ => Ok(found),
     }
 }
-

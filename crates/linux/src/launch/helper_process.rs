@@ -1,13 +1,10 @@
 //! Getting a helper, and being rid of it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hedgerow_policy::{Access, Error, Policy, Result, real_path};
@@ -28,7 +25,7 @@ pub fn become_wrapper() {
     IS_WRAPPER.store(true, Ordering::Relaxed);
 }
 
-pub(super) fn is_wrapper() -> bool {
+fn is_wrapper() -> bool {
     IS_WRAPPER.load(Ordering::Relaxed)
 }
 
@@ -72,18 +69,11 @@ impl Helper {
     }
 
     fn execute(policy: &Policy) -> Result<Self> {
-        if !takeover::is_in_executable() {
-            return Err(Error::refused(
-                "Hedgerow is part of a shared library here, so it cannot be its own helper",
-                "run the `hedgerow` program with --report instead",
-            ));
-        }
-        let start = || -> io::Result<Self> {
+        let mut command =
+            hedgerow_unix::reexecution::command(&entry::HELPER_NAME.to_string_lossy())?;
+        let mut start = || -> io::Result<Self> {
             let (socket, theirs) = UnixStream::pair()?;
-            let child = Command::new("/proc/self/exe")
-                .arg0(OsStr::from_bytes(entry::HELPER_NAME.to_bytes()))
-                .env_clear()
-                .env(OsStr::from_bytes(entry::HELPER_VARIABLE.to_bytes()), "1")
+            let child = command
                 .envs(safe_library_path(policy).map(|path| ("LD_LIBRARY_PATH", path)))
                 .stdin(OwnedFd::from(theirs))
                 .spawn()?;

@@ -10,13 +10,14 @@ use std::path::{Path, PathBuf};
 
 use hedgerow_policy::launch::{Launched, Request};
 use hedgerow_policy::{Error, Result};
+use hedgerow_unix::channel::MOST_DESCRIPTORS;
 use rustix::fs::FileType;
 
 use self::helper_process::Helper;
 pub use self::helper_process::become_wrapper;
 pub(crate) use self::probe::probe_fully;
 use crate::plan::Plan;
-use crate::protocol::{Failure, Job, MOST_DESCRIPTORS, Orders};
+use crate::protocol::{Failure, Job, Orders};
 use crate::sys::descriptors;
 
 /// Starts a confined command.

@@ -1,7 +1,4 @@
 //! Makes every executable that links this crate its own helper.
-//!
-//! The library may run no code after forking its caller, so it executes the caller's own
-//! program again. A constructor takes that process over before `main`.
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,10 +11,12 @@ use crate::sys::{descriptors, entry, process, signals};
 
 static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
 
-entry::constructor!(CONSTRUCTOR = before_main);
+hedgerow_unix::before_main!(before_main);
 
 extern "C" fn before_main() {
-    if entry::is_executed_as_helper() {
+    if hedgerow_unix::reexecution::role()
+        .is_some_and(|role| role.as_encoded_bytes() == entry::HELPER_NAME.to_bytes())
+    {
         helper::main(signals::set_mask(u64::MAX), None);
     }
     IGNORED_SIGPIPE.store(signals::is_ignored(libc::SIGPIPE), Ordering::Relaxed);
@@ -49,9 +48,4 @@ pub(super) fn fork_helper(socket: OwnedFd, orders: Orders) -> Result<Pid, Orders
 /// Whether this process began with `SIGPIPE` ignored, before Rust's runtime made it so.
 pub(super) fn began_ignoring_sigpipe() -> bool {
     IGNORED_SIGPIPE.load(Ordering::Relaxed)
-}
-
-/// Whether this crate is part of the running executable, rather than of a shared library.
-pub(super) fn is_in_executable() -> bool {
-    entry::is_in_executable(CONSTRUCTOR)
 }

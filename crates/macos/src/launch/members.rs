@@ -9,10 +9,8 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 use serde::{Deserialize, Serialize};
 
 use crate::sbpl::Tag;
-use crate::sys;
+use crate::sys::{self, Process};
 
-/// Holds the tag in the command's environment, to tell its processes where it has no profile.
-pub(super) const VARIABLE: &str = "HEDGEROW_RUN";
 /// How long to pursue processes that keep forking, or are stuck in the kernel.
 const PATIENCE: Duration = Duration::from_secs(3);
 
@@ -21,13 +19,6 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub(super) struct Mark {
     pub(super) tag: Tag,
     pub(super) is_confined: bool,
-}
-
-/// A live process.
-pub(crate) struct Process {
-    pub(crate) id: Pid,
-    pub(crate) parent: Option<Pid>,
-    pub(crate) is_stopped: bool,
 }
 
 impl Mark {
@@ -79,12 +70,12 @@ impl Mark {
     }
 
     fn is_on(self, id: Pid) -> bool {
-        if self.is_confined { sys::has_profile(id, self.tag) } else { has_variable(id, self.tag) }
+        // The stand-in for macOS has no profiles.
+        #[cfg(target_os = "macos")]
+        if self.is_confined {
+            return sys::has_profile(id, &self.tag.allowed_service(), &self.tag.denied_service());
+        }
+        let entry = format!("{}={}", Tag::VARIABLE, self.tag);
+        sys::environment(id).split(|&byte| byte == 0).any(|found| found == entry.as_bytes())
     }
-}
-
-/// Whether the process `id` started with `tag` in its environment.
-pub(crate) fn has_variable(id: Pid, tag: Tag) -> bool {
-    let entry = format!("{VARIABLE}={tag}");
-    sys::environment(id).split(|&byte| byte == 0).any(|found| found == entry.as_bytes())
 }

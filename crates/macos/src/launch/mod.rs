@@ -2,20 +2,20 @@
 //! library may not do in its caller's process:
 //!
 //! ```text
-//! caller ─┬─ keeper ── sandbox-exec, then starter, then the command
-//!         └─ guard ─── log stream
+//! caller ─┬─ parent ── sandbox-exec, then starter, then the command
+//!         └─ sweeper ─ log stream
 //! ```
 
-mod channel;
-mod guard;
-pub(crate) mod helper;
-mod keeper;
+mod helper;
 mod log;
-pub(crate) mod members;
+mod members;
+mod parent;
+mod running;
 pub(crate) mod shared_folders;
 mod starter;
 mod surroundings;
-mod tree;
+mod sweeper;
+mod takeover;
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -26,14 +26,14 @@ use hedgerow_policy::launch::{Ask, Launched, Request, Tree};
 use hedgerow_policy::text::{printable, shown};
 use hedgerow_policy::{Backend, DenialLog, Error, Mode, Policy, Reason, Result};
 use hedgerow_proxy::Proxy;
+use hedgerow_unix::{channel, reexecution};
 use tempfile::NamedTempFile;
 
-use self::channel::Channel;
-use self::guard::Guard;
-use self::keeper::Keeper;
+use self::helper::failed;
 use self::log::Reader;
 use self::members::Mark;
-use self::tree::Run;
+use self::parent::Parent;
+use self::sweeper::Sweeper;
 use crate::sbpl::Tag;
 use crate::{plan, profile};
 
@@ -80,7 +80,7 @@ pub(crate) fn launch_with(system: &System, request: Request) -> Result<Launched>
     let Request { mut policy, program, arguments, current_dir, streams, .. } = request;
     let guarantees = policy.settle(plan::guarantees(&policy)?)?;
     let descriptors = surroundings::descriptors(streams, &policy.keep_fds)?;
-    let executable = helper::executable()?;
+    let executable = reexecution::executable()?;
     let mark = Mark { tag: new_tag()?, is_confined: !policy.is_unconfined() };
     let proxy = start_proxy(&mut policy, &request.denials, request.ask)?;
     surroundings::complete(&mut policy, &executable, mark.tag);
@@ -97,16 +97,16 @@ pub(crate) fn launch_with(system: &System, request: Request) -> Result<Launched>
         chain.extend(profile.parameters().map(|value| OsString::from_iter(["-D".into(), value])));
         chain.push("--".into());
     }
-    chain.push(executable.clone().into());
+    chain.push(executable.into());
 
     let log =
         mark.is_confined.then(|| Reader::new(&system.log, mark.tag, &policy, request.denials));
-    let guard = Guard::start(&executable, mark, log)?;
+    let sweeper = Sweeper::start(mark, log)?;
     let complaints = tempfile::tempfile().map_err(failed("make a temporary file"))?;
-    let (to_starter, starters_end) = Channel::pair().map_err(failed("make a socket"))?;
-    let job = keeper::Job { mark, chain, timeout: policy.timeout };
-    let keeper = Keeper::start(&executable, &job, starters_end, &complaints)?;
-    let tree = Run::watch(keeper, guard, proxy, request.on_stop)?;
+    let (to_starter, starters_end) = channel::pair().map_err(failed("make a socket"))?;
+    let job = parent::Job { mark, chain, timeout: policy.timeout };
+    let parent = Parent::start(&job, starters_end.into(), &complaints)?;
+    let tree = running::watch(parent, sweeper, proxy, request.on_stop)?;
 
     let command = starter::Job { program, arguments, current_dir, environment: policy.environment };
     match starter::hand_over(to_starter, &command, descriptors) {
@@ -146,7 +146,7 @@ fn private_file(policy: &Policy, content: &str) -> Result<NamedTempFile> {
     write().map_err(|source| Error::system(format_args!("write in {}", shown(&folder)), source))
 }
 
-/// Why the starter never ran, from what `sandbox-exec` or the keeper wrote instead.
+/// Why the starter never ran, from what `sandbox-exec` or the parent wrote instead.
 fn explain_early_end(mut complaints: File, source: io::Error) -> Error {
     let mut said = Vec::new();
     if complaints.rewind().and_then(|()| complaints.read_to_end(&mut said)).unwrap_or(0) == 0 {
@@ -159,9 +159,4 @@ fn explain_early_end(mut complaints: File, source: io::Error) -> Error {
     Error::system("enter the sandbox", io::Error::other(said)).with_remedy(
         "see the profile with `hedgerow plan`; if it has thousands of paths, name fewer",
     )
-}
-
-/// Turns a failure of `step` into Hedgerow's error.
-fn failed(step: &'static str) -> impl Fn(io::Error) -> Error {
-    move |source| Error::system(step, source)
 }

@@ -9,16 +9,17 @@ use std::convert::Infallible;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 
 use hedgerow_policy::text::{self, shown};
 use hedgerow_policy::{Error, Result};
+use hedgerow_unix::channel;
 use serde::{Deserialize, Serialize};
 
-use super::channel::Channel;
-use super::failed;
+use super::helper::{self, failed};
 use crate::sys;
 
 /// What the command inherits, by the number that it will have.
@@ -36,32 +37,34 @@ pub(super) struct Job {
 /// Has the starter execute `job`, and returns why it could not, if it could not.
 /// Fails if no starter answers.
 pub(super) fn hand_over(
-    starter: Channel,
+    starter: UnixStream,
     job: &Job,
     descriptors: Descriptors,
 ) -> io::Result<Option<Error>> {
-    starter.send(&descriptors.keys().collect::<Vec<_>>())?;
-    descriptors.values().try_for_each(|descriptor| starter.send_descriptor(descriptor.as_fd()))?;
-    starter.send(job)?;
-    starter.receive::<()>()?;
+    let (numbers, files): (Vec<RawFd>, Vec<_>) =
+        descriptors.iter().map(|(number, file)| (number, file.as_fd())).unzip();
+    channel::send(&starter, &(numbers, job), &files)?;
+    channel::receive::<()>(&starter)?;
     // Executing closes the starter's end.
-    Ok(starter.receive().ok())
+    Ok(channel::receive(&starter).ok().map(|(refusal, _)| refusal))
 }
 
 pub(super) fn run() -> io::Result<()> {
-    let numbers: Vec<RawFd> = Channel::inherited(0)?.receive()?;
+    let ((numbers, job), received): ((Vec<RawFd>, Job), _) =
+        channel::receive(&helper::inherited_socket(0)?)?;
+    if received.len() != numbers.len() {
+        return Err(rustix::io::Errno::MFILE.into());
+    }
     // Everything moves above the numbers that are wanted, so that no placing overwrites another.
     let spare = above(&numbers);
-    let library = Channel::inherited(spare)?;
+    let library = helper::inherited_socket(spare)?;
     let mut descriptors = Descriptors::new();
-    for number in numbers {
-        let received = library.receive_descriptor()?;
-        descriptors.insert(number, rustix::io::fcntl_dupfd_cloexec(received, spare)?);
+    for (number, file) in numbers.into_iter().zip(received) {
+        descriptors.insert(number, rustix::io::fcntl_dupfd_cloexec(file, spare)?);
     }
-    let job = library.receive()?;
-    library.send(&())?;
+    channel::send(&library, &(), &[])?;
     let Err(refusal) = execute(&job, &descriptors);
-    library.send(&refusal)
+    channel::send(&library, &refusal, &[])
 }
 
 /// The lowest number that is higher than all of `numbers`.

@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use hedgerow_policy::{Access, Backend, Entry, Error, Mode, Origin, Policy, Reason, Result, Rule};
 use rustix::fs::OFlags;
 
-use super::members;
 use super::starter::{self, Descriptors};
 use crate::sbpl::Tag;
 use crate::sys;
@@ -25,7 +24,7 @@ pub(super) fn descriptors(streams: [Option<File>; 3], kept: &[RawFd]) -> Result<
     let spare = starter::above(&inherited);
     inherited.retain(|number| !descriptors.contains_key(number));
     for number in inherited.into_iter().rev() {
-        let copy = sys::duplicate(number, spare).map_err(|source| {
+        let copy = hedgerow_unix::duplicate(number, spare).map_err(|source| {
             Error::system(format_args!("pass on descriptor {number}"), source)
                 .with_remedy("open it before Hedgerow starts")
         })?;
@@ -47,7 +46,7 @@ pub(super) fn outputs(descriptors: &Descriptors) -> Vec<PathBuf> {
 /// Adds the variables and the rule that only this back end needs.
 pub(super) fn complete(policy: &mut Policy, executable: &Path, tag: Tag) {
     policy.environment.insert("HEDGEROW".into(), Backend::Seatbelt.to_string().into());
-    policy.environment.insert(members::VARIABLE.into(), tag.to_string().into());
+    policy.environment.insert(Tag::VARIABLE.into(), tag.to_string().into());
     if !policy.network.open {
         // Java would reach the proxy, and Gradle its daemon, as ::ffff:127.0.0.1, which is not
         // Seatbelt's `localhost`. The user's options come later, and so win.

@@ -1,18 +1,15 @@
 //! What only macOS has.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_uint};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::{io, mem, ptr};
 
 use hedgerow_policy::Reason;
-use rustix::net::SendFlags;
 use rustix::process::Pid;
 
-use crate::launch::members::Process;
-use crate::sbpl::Tag;
+use super::Process;
 
 const FILTER_NONE: c_int = 0;
 const FILTER_GLOBAL_NAME: c_int = 2;
@@ -23,15 +20,6 @@ unsafe extern "C" {
     fn sandbox_check(id: libc::pid_t, operation: *const c_char, filter: c_int, ...) -> c_int;
     /// Keeps a check out of the log.
     safe static SANDBOX_CHECK_NO_REPORT: c_int;
-    /// Where the executable is loaded.
-    safe fn _NSGetMachExecuteHeader() -> *mut c_void;
-}
-
-/// macOS has a socket option in place of a flag.
-pub(crate) const NO_SIGPIPE: SendFlags = SendFlags::empty();
-
-pub(crate) fn suppress_sigpipe(socket: &UnixStream) -> io::Result<()> {
-    Ok(rustix::net::sockopt::set_socket_nosigpipe(socket, true)?)
 }
 
 /// The system's build, such as `24G90`. Empty if macOS withholds it.
@@ -46,10 +34,10 @@ pub(crate) fn is_sandboxed() -> bool {
     unsafe { sandbox_check(libc::getpid(), ptr::null(), FILTER_NONE) == 1 }
 }
 
-/// Whether the process `id` is under the profile that has `tag`.
-pub(crate) fn has_profile(id: Pid, tag: Tag) -> bool {
+/// Whether the process `id` is under a profile that allows the one service and denies the other.
+pub(crate) fn has_profile(id: Pid, allowed: &str, denied: &str) -> bool {
     let (operation, filter) = (c"mach-lookup", FILTER_GLOBAL_NAME | SANDBOX_CHECK_NO_REPORT);
-    let check = |service: String| {
+    let check = |service: &str| {
         let service = CString::new(service).ok()?;
         // SAFETY: this filter takes one C string, and both strings outlive the call.
         Some(unsafe {
@@ -57,7 +45,7 @@ pub(crate) fn has_profile(id: Pid, tag: Tag) -> bool {
         })
     };
     // In this order, a process that enters another sandbox between the two does not match.
-    check(tag.denied_service()) == Some(1) && check(tag.allowed_service()) == Some(0)
+    check(denied) == Some(1) && check(allowed) == Some(0)
 }
 
 /// Every process that has not ended.
@@ -136,12 +124,4 @@ pub(crate) fn path_of(descriptor: BorrowedFd) -> Option<PathBuf> {
 
 fn path(text: &CStr) -> &Path {
     OsStr::from_bytes(text.to_bytes()).as_ref()
-}
-
-pub(super) fn is_in_executable(function: extern "C" fn()) -> bool {
-    // SAFETY: the structure holds only pointers, which may be null.
-    let mut image: libc::Dl_info = unsafe { mem::zeroed() };
-    // SAFETY: the address is only looked up, and the structure outlives the call.
-    unsafe { libc::dladdr(function as *const c_void, &mut image) };
-    image.dli_fbase == _NSGetMachExecuteHeader()
 }

@@ -5,9 +5,9 @@
 #[cfg(target_os = "macos")]
 pub(crate) mod darwin;
 #[cfg(target_os = "linux")]
-pub(crate) mod stand_in;
+mod linux;
 
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::{io, mem};
 
 use rustix::process::Pid;
@@ -15,23 +15,13 @@ use rustix::process::Pid;
 #[cfg(target_os = "macos")]
 pub(crate) use self::darwin::*;
 #[cfg(target_os = "linux")]
-pub(crate) use self::stand_in::*;
+pub(crate) use self::linux::*;
 
-// SAFETY: the loader calls each pointer in these sections once, as a C function, after the C
-// library is ready and before `main`.
-#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs"))]
-#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
-#[used]
-static CONSTRUCTOR: extern "C" fn() = before_main;
-
-extern "C" fn before_main() {
-    crate::launch::helper::take_over();
-}
-
-/// Whether running this process's executable again would run the constructor.
-pub(crate) fn constructor_is_in_executable() -> bool {
-    // Not through `CONSTRUCTOR`, whose section Apple's linker rewrites as offsets.
-    is_in_executable(before_main)
+/// A live process.
+pub(crate) struct Process {
+    pub(crate) id: Pid,
+    pub(crate) parent: Option<Pid>,
+    pub(crate) is_stopped: bool,
 }
 
 /// Blocks signals on this thread until it is dropped there.
@@ -77,14 +67,6 @@ fn change_mask(how: i32, set: &libc::sigset_t) -> libc::sigset_t {
 pub(crate) fn shares_process_group(id: Pid) -> bool {
     // SAFETY: neither call takes a pointer or changes anything.
     unsafe { libc::getpgid(id.as_raw_pid()) == libc::getpgrp() }
-}
-
-/// A copy, numbered at least `lowest`, of the descriptor that has `number`, if one has.
-pub(crate) fn duplicate(number: RawFd, lowest: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: copying leaves the original, whoever owns it, as it was.
-    let copy = checked(unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, lowest) })?;
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(copy) })
 }
 
 /// Gives `source` the `number` too, for the program that this helper is about to execute.

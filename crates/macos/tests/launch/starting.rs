@@ -45,7 +45,7 @@ fn the_environment_and_folder_are_the_requests() {
         {
             assert!(said.lines().any(|found| found == line), "{line}\n{said}");
         }
-        assert!(!said.contains("SEATBELT_HELPER") && !said.contains("CARGO"), "{said}");
+        assert!(!said.contains("INTERNAL_HELPER") && !said.contains("CARGO"), "{said}");
     });
 }
 

@@ -5,6 +5,8 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod process;
+
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::{mem, ptr};

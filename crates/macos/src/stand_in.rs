@@ -3,22 +3,15 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use hedgerow_policy::checkup::Finding;
 use hedgerow_policy::launch::{Launched, Request};
 use hedgerow_policy::{Folders, Reason, Result};
-use rustix::net::SendFlags;
-use rustix::process::Pid;
 
 use crate::checkup;
-use crate::launch::members::Process;
-// There is no profile here, so the tag in the environment takes its place.
-pub(crate) use crate::launch::members::has_variable as has_profile;
 use crate::launch::{System, launch_with, shared_folders};
 
 /// Keeps its arguments and profile beside itself, and runs its last argument unconfined.
@@ -77,34 +70,4 @@ impl StandIn {
             shared_folders: vec![(self.path("T"), Reason::Temp), (self.path("C"), Reason::Cache)],
         }
     }
-}
-
-pub(crate) const NO_SIGPIPE: SendFlags = SendFlags::NOSIGNAL;
-
-pub(crate) fn suppress_sigpipe(_socket: &UnixStream) -> io::Result<()> {
-    Ok(())
-}
-
-pub(crate) fn processes() -> Vec<Process> {
-    let process = |entry: fs::DirEntry| {
-        let id = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let status = fs::read_to_string(entry.path().join("stat")).ok()?;
-        let mut fields = status.rsplit_once(") ")?.1.split(' ');
-        let (state, parent) = (fields.next()?, Pid::from_raw(fields.next()?.parse().ok()?));
-        (state != "Z").then_some(Process { id, parent, is_stopped: state == "T" })
-    };
-    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(process).collect()
-}
-
-pub(crate) fn environment(id: Pid) -> Vec<u8> {
-    fs::read(format!("/proc/{}/environ", id.as_raw_pid())).unwrap_or_default()
-}
-
-pub(crate) fn path_of(descriptor: BorrowedFd) -> Option<PathBuf> {
-    let link = Path::new("/proc/self/fd").join(descriptor.as_raw_fd().to_string());
-    fs::read_link(link).ok().filter(|path| path.is_absolute())
-}
-
-pub(super) fn is_in_executable(_function: extern "C" fn()) -> bool {
-    true
 }

@@ -1,4 +1,4 @@
-//! The keeper: the command's parent, outside the sandbox. It keeps the time limit, passes on
+//! The command's parent, which stays outside the sandbox. It keeps the time limit, passes on
 //! signals and ends the tree.
 //!
 //! It shares the caller's process group, as the command does. So a signal that it receives
@@ -11,14 +11,14 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use hedgerow_policy::Result;
 use hedgerow_policy::launch::Ending;
 use hedgerow_policy::text::shown;
-use hedgerow_unix::FORWARDED_SIGNALS;
+use hedgerow_unix::run::Control;
+use hedgerow_unix::{FORWARDED_SIGNALS, channel, reexecution};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions};
@@ -26,14 +26,10 @@ use serde::{Deserialize, Serialize};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
-use super::channel::Channel;
-use super::members::{self, Mark};
-use super::{failed, helper};
+use super::helper::{self, failed};
+use super::members::Mark;
+use crate::sbpl::Tag;
 use crate::sys;
-
-/// Orders are one byte each: these two, or a signal's number. An end of file ends the tree.
-pub(super) const PAUSE: u8 = 0xfe;
-pub(super) const RESUME: u8 = 0xff;
 
 const STOPS: [i32; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
@@ -56,45 +52,41 @@ pub(super) struct Job {
 pub(super) enum Event {
     /// A signal stopped the command.
     Stopped(i32),
-    /// The answer to [`PAUSE`]: whether every process has stopped.
+    /// The answer to [`Control::Pause`]: whether every process has stopped.
     Paused(bool),
     /// The whole tree is gone.
     Ended(Ending),
 }
 
-/// The library's hold on a keeper.
-pub(super) struct Keeper {
+/// The library's hold on a parent.
+pub(super) struct Parent {
     pub(super) process: Child,
-    pub(super) channel: Channel,
+    pub(super) socket: UnixStream,
 }
 
-impl Keeper {
+impl Parent {
     /// The starter will read `starters_end`, and `sandbox-exec` write to `complaints`.
-    pub(super) fn start(
-        executable: &Path,
-        job: &Job,
-        starters_end: OwnedFd,
-        complaints: &File,
-    ) -> Result<Self> {
-        let (channel, its_end) = Channel::pair().map_err(failed("make a socket"))?;
+    pub(super) fn start(job: &Job, starters_end: OwnedFd, complaints: &File) -> Result<Self> {
+        let (socket, its_end) = channel::pair().map_err(failed("make a socket"))?;
         let complaints = complaints.try_clone().map_err(failed("copy a descriptor"))?;
         let process = helper::spawn(
-            helper::command(executable, helper::KEEPER)
-                .stdin(its_end)
+            reexecution::command(helper::PARENT)?
+                .stdin(OwnedFd::from(its_end))
                 .stdout(starters_end)
                 .stderr(complaints),
         )?;
-        // The command must not start before the keeper listens. If that has failed, the
+        // The command must not start before the parent listens. If that has failed, the
         // starter's silence tells.
-        let _ready = channel.send(job).and_then(|()| channel.receive::<()>());
-        Ok(Self { process, channel })
+        let _ready =
+            channel::send(&socket, job, &[]).and_then(|()| channel::receive::<()>(&socket));
+        Ok(Self { process, socket })
     }
 }
 
 pub(super) fn run() -> io::Result<()> {
     let caller = process::getppid();
-    let channel = Channel::inherited(0)?;
-    let job: Job = channel.receive()?;
+    let socket = helper::inherited_socket(0)?;
+    let (job, _): (Job, _) = channel::receive(&socket)?;
     let (read, write) = UnixStream::pair()?;
     let mut signals = SignalDelivery::with_pipe(read, write, SignalOnly, [libc::SIGCHLD])?;
     let command = start(&job)?;
@@ -103,18 +95,18 @@ pub(super) fn run() -> io::Result<()> {
     sys::unblock_signals();
     // The command may have come too late for these.
     signals.pending().for_each(drop);
-    channel.send(&())?;
+    channel::send(&socket, &(), &[])?;
 
     let deadline = job.timeout.and_then(|limit| Instant::now().checked_add(limit));
     let mut watch =
-        Watch { channel, signals, heard: Vec::new(), paused: None, command, mark: job.mark };
+        Watch { socket, signals, heard: Vec::new(), paused: None, command, mark: job.mark };
     let ending = watch.until_end(caller, deadline);
     job.mark.kill_all();
     if matches!(process::waitpid(Some(command), WaitOptions::NOHANG), Ok(None)) {
         // The search finds nothing if the list of processes is withheld.
         send(command, Signal::KILL);
     }
-    watch.channel.send(&Event::Ended(ending?))
+    watch.tell(&Event::Ended(ending?))
 }
 
 fn start(job: &Job) -> io::Result<Pid> {
@@ -125,8 +117,8 @@ fn start(job: &Job) -> io::Result<Pid> {
     let child = Command::new(program)
         .args(arguments)
         .env_clear()
-        .env(helper::ROLE, helper::STARTER)
-        .env(members::VARIABLE, job.mark.tag.to_string())
+        .env(reexecution::ROLE, helper::STARTER)
+        .env(Tag::VARIABLE, job.mark.tag.to_string())
         .stdin(starters_end)
         .stdout(Stdio::null())
         .spawn()
@@ -135,7 +127,7 @@ fn start(job: &Job) -> io::Result<Pid> {
 }
 
 struct Watch {
-    channel: Channel,
+    socket: UnixStream,
     signals: SignalDelivery<UnixStream, SignalOnly>,
     /// The group's recent signals.
     heard: Vec<(i32, Instant)>,
@@ -164,12 +156,13 @@ impl Watch {
                 self.mark.stop_all(paused);
             }
             if self.await_order(left.map_or(HEARTBEAT, |left| left.min(HEARTBEAT)))? {
-                match self.channel.receive_byte() {
-                    Some(order) => self.obey(order)?,
-                    None => is_wanted = false,
-                }
+                is_wanted = self.obey(Control::receive(&self.socket))?;
             }
         }
+    }
+
+    fn tell(&self, event: &Event) -> io::Result<()> {
+        channel::send(&self.socket, event, &[])
     }
 
     /// The command's status if it has ended. Reports a stop.
@@ -180,7 +173,7 @@ impl Watch {
         };
         match status.stopping_signal() {
             None => return Ok(Some(ExitStatus::from_raw(status.as_raw()))),
-            Some(signal) if self.paused.is_none() => self.channel.send(&Event::Stopped(signal))?,
+            Some(signal) if self.paused.is_none() => self.tell(&Event::Stopped(signal))?,
             Some(_) => {}
         }
         Ok(None)
@@ -189,7 +182,7 @@ impl Watch {
     /// Waits for an order, a signal or `limit`, and says whether it was an order.
     fn await_order(&self, limit: Duration) -> io::Result<bool> {
         let limit = Timespec::try_from(limit).map_err(io::Error::other)?;
-        let sources = [self.channel.as_fd(), self.signals.get_read().as_fd()];
+        let sources = [self.socket.as_fd(), self.signals.get_read().as_fd()];
         let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
         match poll(&mut sources, Some(&limit)) {
             Ok(_) | Err(Errno::INTR) => Ok(!sources[0].revents().is_empty()),
@@ -197,17 +190,19 @@ impl Watch {
         }
     }
 
-    fn obey(&mut self, order: u8) -> io::Result<()> {
+    /// Says whether the run is still wanted.
+    fn obey(&mut self, order: Control) -> io::Result<bool> {
         match order {
-            PAUSE => {
+            Control::Kill => return Ok(false),
+            Control::Pause => {
                 let is_still = self.mark.stop_all(self.paused.get_or_insert_default());
-                self.channel.send(&Event::Paused(is_still))?;
+                self.tell(&Event::Paused(is_still))?;
             }
-            RESUME => {
+            Control::Resume => {
                 self.paused.take().into_iter().flatten().for_each(|id| send(id, Signal::CONT));
             }
-            _ => {
-                let signal = Signal::from_named_raw(order.into());
+            Control::Forward(number) => {
+                let signal = Signal::from_named_raw(number.into());
                 if let Some(signal) = signal.filter(|signal| !self.command_got(signal.as_raw())) {
                     send(self.command, signal);
                     if STOPS.contains(&signal.as_raw()) {
@@ -217,7 +212,7 @@ impl Watch {
                 }
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     fn command_got(&mut self, signal: i32) -> bool {
