@@ -170,7 +170,6 @@ fn codex_restrictions_are_never_dropped() {
         ("network.new_limit = true", "new_limit"),
         ("filesystem.':root' = 'deny'", "only the listed paths"),
         ("filesystem.':new' = 'deny'", ":new"),
-        ("filesystem.':workspace_roots'.'*.lock' = 'read'", "*.lock"),
         ("filesystem.'~/outside' = 'never'", "read, write, deny"),
     ] {
         Imported::permissions(&format!("extends = ':workspace'\n{text}")).is_refused(words);
@@ -205,6 +204,15 @@ fn srt_reads() {
         &["read ~/outside/open/f", "read src/a.rs", "write docs/f"],
         &["read ~/outside/f", "read .env", "read src/deep/a.env", "read ~/.ssh/id"],
     );
+}
+
+#[test]
+fn patterns_make_paths_read_only() {
+    let files = json!({ "allowWrite": ["."], "denyWrite": ["**/*.env"] });
+    let codex = "extends = ':workspace'\nfilesystem.':workspace_roots'.'**/*.env' = 'read'";
+    for imported in [Imported::srt(&json!({ "filesystem": files })), Imported::permissions(codex)] {
+        imported.decides(&["read .env", "write src/a.rs"], &["write .env", "write src/deep/a.env"]);
+    }
 }
 
 #[test]
@@ -259,7 +267,7 @@ fn srt_restrictions_are_never_dropped() {
         (json!({ "network": { "tlsTerminate": {} } }), "tlsTerminate"),
         (json!({ "network": { "httpProxyPort": 8080 } }), "httpProxyPort"),
         (json!({ "network": { "deniedDomains": ["a*b"] } }), "a*b"),
-        (json!({ "filesystem": { "denyWrite": ["*.lock"] } }), "*.lock"),
+        (json!({ "filesystem": { "denyWrite": ["*.{lock"] } }), "*.{lock"),
         (json!({ "filesystem": { "denyread": [".env"] } }), "denyread"),
         (json!({ "filesystem": { "denyRead": ".env" } }), "line 1"),
         (json!({ "filesystem": { "denyRead": ["$HOME/a"] } }), "variable"),

@@ -34,11 +34,13 @@ pub use obeyed::table::{is_rebuildable, protected_names};
 pub use obeyed::triggers::{
     Finding, Fingerprint, Grounds, findings, fingerprints, template_fingerprints,
 };
+pub use obeyed::user_table::holds_users_settings;
 pub use obeyed::watcher::{Change, Watcher, marks_site};
 pub use paths::credentials::paths as credential_paths;
 pub use paths::expansion::expand_written;
 pub use paths::links::real_path;
-pub use paths::rules::{Access, Entry, Origin, PROTECTED_NAMES, PathRules, Reason, Rule, Use};
+pub use paths::patterns::{PatternMatches, PatternSearch};
+pub use paths::rules::{Access, Entry, Origin, PathRules, Reason, Rule, Use};
 pub use paths::wide::is_too_wide;
 pub use policy::{Backend, GitAccess, Mode, Network, Policy};
 pub use report::{Action, Denial, Guarantee, Guarantees, Level, Report, SetAside};

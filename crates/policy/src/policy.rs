@@ -154,6 +154,8 @@ pub struct Policy {
     pub strict: bool,
     /// Linux: whether to trade guarantees for nearly bare file speed.
     pub unsupervised: bool,
+    /// The user's folder that git copies into each new repository, hooks included.
+    pub git_template: Option<PathBuf>,
     /// Roots with too many entries to search them all for repositories.
     pub crowded_roots: Vec<PathBuf>,
     /// Writable roots that are made before a run, as they were named as folders and are absent.

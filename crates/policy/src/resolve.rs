@@ -16,11 +16,12 @@ impl Sources {
     pub fn resolve(&self) -> Result<Policy> {
         let workspace = real_workspace(&self.workspace)?;
         let written_folders = Folders::from_environment(&self.environment)?;
-        let layers = self.layers(&workspace, &written_folders)?;
         let home = real_path(&written_folders.home);
         let scratch = follow_from(&home, &written_folders.scratch).real;
-        let own_files = self.own_files(&written_folders);
+        let mut own_files = self.own_files(&written_folders);
         let folders = Folders { home, scratch, ..written_folders };
+        let layers = self.layers(&workspace, &folders)?;
+        own_files.extend_from_slice(&layers.project_files);
         let latest = &layers.latest;
         let mode = latest.mode.unwrap_or_default();
         let scratch = folders.scratch_of(&workspace);
@@ -41,6 +42,7 @@ impl Sources {
             keep_fds: self.flags.keep_fds.clone(),
             strict: latest.strict.unwrap_or_default(),
             unsupervised: latest.unsupervised.unwrap_or_default(),
+            git_template: None,
             crowded_roots: Vec::new(),
             roots_to_create: Vec::new(),
             notices: layers.notices.clone(),

@@ -98,7 +98,7 @@ pub(super) fn translate(text: &str, import: &mut Import) -> Result<()> {
             WindowsSandbox::Elevated | WindowsSandbox::Mxc => Backend::Elevated,
         });
     }
-    config.shell_environment_policy.apply(import);
+    config.shell_environment_policy.apply(import)?;
     Ok(())
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use globset::{GlobBuilder, GlobSet};
+use hedgerow::Result;
 use hedgerow_policy::looks_secret;
 use serde::Deserialize;
-use wildmatch::WildMatch;
 
 use super::Import;
 
@@ -50,7 +51,7 @@ enum Filter {
 impl EnvironmentPolicy {
     /// Decides about each of this process's variables by name, as the patterns differ from
     /// Hedgerow's.
-    pub(super) fn apply(mut self, import: &mut Import) {
+    pub(super) fn apply(mut self, import: &mut Import) -> Result<()> {
         for (pattern, filter) in self.filters {
             match filter {
                 Filter::Include => self.include_only.push(pattern),
@@ -60,8 +61,9 @@ impl EnvironmentPolicy {
         if self.ignore_default_excludes == Some(false) {
             self.exclude.extend(DEFAULT_EXCLUDES.map(String::from));
         }
-        let is_included =
-            |name: &str| self.include_only.is_empty() || any(&self.include_only, name);
+        let (excluded, included) =
+            (names(&self.exclude, import)?, names(&self.include_only, import)?);
+        let is_included = |name: &str| included.is_empty() || included.is_match(name);
 
         let env = &mut import.settings.env;
         for (name, value) in std::env::vars_os() {
@@ -72,7 +74,7 @@ impl EnvironmentPolicy {
                 Inherit::Core => CORE.split(' ').any(|core| core.eq_ignore_ascii_case(&name)),
                 Inherit::None => false,
             };
-            if !is_inherited || any(&self.exclude, &name) || !is_included(&name) {
+            if !is_inherited || excluded.is_match(&name) || !is_included(&name) {
                 env.drop.push(name);
             } else if is_secret
                 && (self.ignore_default_excludes == Some(true)
@@ -87,9 +89,16 @@ impl EnvironmentPolicy {
         if self.experimental_use_profile {
             import.cannot_give("experimental_use_profile", "run the command in a login shell");
         }
+        Ok(())
     }
 }
 
-fn any(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(name))
+/// Matches names in any case. Only `*` and `?` are special in Codex's patterns.
+fn names(patterns: &[String], import: &Import) -> Result<GlobSet> {
+    let globs = patterns.iter().map(|pattern| {
+        let text = globset::escape(pattern).replace("[*]", "*").replace("[?]", "?");
+        GlobBuilder::new(&text).case_insensitive(true).backslash_escape(false).build()
+    });
+    let set = globs.collect::<std::result::Result<Vec<_>, _>>().and_then(GlobSet::new);
+    set.map_err(|error| import.invalid(error, "correct that pattern of variables"))
 }

@@ -23,7 +23,9 @@ const SYSTEM_FOLDERS: &[&str] = &[
 
 #[derive(Default, Deserialize)]
 pub(super) struct Filesystem {
-    glob_scan_max_depth: Option<usize>,
+    /// A limit on Codex's own search. Hedgerow's is bounded otherwise, and finds no less.
+    #[serde(rename = "glob_scan_max_depth")]
+    _depth: Option<usize>,
     #[serde(flatten)]
     entries: BTreeMap<String, Entry>,
 }
@@ -48,7 +50,6 @@ enum Access {
 /// The entries of a table and all its parents.
 #[derive(Default)]
 pub(super) struct FileRules {
-    depth: Option<usize>,
     /// By path and subpath.
     entries: BTreeMap<(String, String), Access>,
 }
@@ -68,7 +69,6 @@ impl FileRules {
     }
 
     pub(super) fn overlay(&mut self, child: Filesystem) {
-        self.depth = child.glob_scan_max_depth.or(self.depth);
         for (path, entry) in child.entries {
             let path = if path == ":project_roots" { WORKSPACE_ROOTS.to_owned() } else { path };
             let subpaths = match entry {
@@ -110,22 +110,24 @@ impl FileRules {
         let mut rules = BTreeMap::new();
         for ((path, subpath), &access) in &self.entries {
             for written in places(path, subpath, access, workspace_roots, import)? {
-                match (&written, access) {
+                let paths = match (&written, access) {
                     (Written::Pattern { rest, .. }, Access::Write) => {
                         import.cannot_give(format_args!("writes to {rest:?}"), "list each path");
+                        continue;
                     }
-                    (Written::Pattern { rest, .. }, Access::Read) => {
-                        return Err(import.cannot_honour(
-                            format_args!("the read-only pattern {rest:?}"),
-                            "list each path, or name the folder that holds them",
-                        ));
+                    (_, Access::Read) => {
+                        // What cannot be searched is read-only, but is not thereby revealed.
+                        let permitted = import.permitted(&written)?;
+                        let mut unsearched = import.restricted(&written)?;
+                        unsearched.retain(|path| permitted.binary_search(path).is_err());
+                        import.settings.protect.append(&mut unsearched);
+                        permitted
                     }
-                    _ => {
-                        for path in import.find(&written, self.depth)?.at_most() {
-                            let known = rules.entry(path).or_insert(access);
-                            *known = access.max(*known);
-                        }
-                    }
+                    _ => import.restricted(&written)?,
+                };
+                for path in paths {
+                    let known = rules.entry(path).or_insert(access);
+                    *known = access.max(*known);
                 }
             }
         }

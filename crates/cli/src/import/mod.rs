@@ -10,13 +10,15 @@ mod codex_network;
 mod patterns;
 mod srt;
 
+use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use hedgerow::{Error, Mode, Result};
 use hedgerow_policy::text::{printable, shown};
 use hedgerow_policy::{
-    Folders, Settings, Sources, expand_written, read_settings_text, real_path, real_workspace,
+    Folders, PatternSearch, Settings, Sources, expand_written, read_settings_text, real_path,
+    real_workspace,
 };
 
 /// Adds Codex's `config.toml` to `sources`.
@@ -43,6 +45,7 @@ fn add(
         folders: Folders::of_this_process()?,
         settings: Settings::default(),
         notices: Vec::new(),
+        patterns: RefCell::default(),
     };
     translate(&text, &mut import)?;
     sources.imported.push((file.to_string_lossy().into_owned(), import.settings));
@@ -58,6 +61,7 @@ struct Import<'a> {
     folders: Folders,
     settings: Settings,
     notices: Vec<String>,
+    patterns: RefCell<PatternSearch>,
 }
 
 impl Import<'_> {

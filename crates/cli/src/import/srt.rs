@@ -107,13 +107,7 @@ const NO_SERVICES: &str = "Hedgerow has no option that opens a service of macOS"
 fn files(given: Filesystem, import: &mut Import) -> Result<()> {
     let mut protected = Vec::new();
     for text in &given.deny_write {
-        let Written::Literal(path) = import.written(&import.workspace, text)? else {
-            return Err(import.cannot_honour(
-                format_args!("the denyWrite pattern {text:?} on files that do not exist yet"),
-                "list each path, or name the folder that holds them",
-            ));
-        };
-        protected.push(path);
+        protected.extend(import.restricted(&import.written(&import.workspace, text)?)?);
     }
     let is_protected = |path: &PathBuf| protected.iter().any(|folder| is_within(path, folder));
 
@@ -142,8 +136,8 @@ fn files(given: Filesystem, import: &mut Import) -> Result<()> {
     import.settings.protect = protected;
 
     for text in &given.allow_read {
-        let found = import.find(&import.written(&import.workspace, text)?, None)?;
-        import.settings.read.extend(found.matches);
+        let found = import.permitted(&import.written(&import.workspace, text)?)?;
+        import.settings.read.extend(found);
     }
     for text in &given.deny_read {
         hide(text, import)?;
@@ -154,8 +148,8 @@ fn files(given: Filesystem, import: &mut Import) -> Result<()> {
 }
 
 fn hide(text: &str, import: &mut Import) -> Result<()> {
-    let found = import.find(&import.written(&import.workspace, text)?, None)?;
-    import.settings.hide.extend(found.at_most());
+    let found = import.restricted(&import.written(&import.workspace, text)?)?;
+    import.settings.hide.extend(found);
     Ok(())
 }
 

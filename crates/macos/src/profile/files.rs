@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use hedgerow_policy::{Access, Entry, PathRules, Rule};
+use hedgerow_policy::{Access, Entry, PathRules, Reason, Rule};
 
 use super::spellings;
 use crate::sbpl::Effect::{self, Allow, Deny};
@@ -11,6 +11,9 @@ use crate::sbpl::{Filter, Profile};
 
 /// A Unix socket is the command's own if it lies where the command may write.
 const WRITING: &str = "file-write* file-link network-bind network-inbound network-outbound";
+
+/// How many absent names of one folder share a regular expression, as each is slow to compile.
+const MOST_IN_A_PATTERN: usize = 32;
 
 pub(super) fn add(profile: &mut Profile, rules: &PathRules) {
     profile.because("Reading: everything but hidden paths.").always(Allow, "file-read*");
@@ -43,16 +46,24 @@ fn add_layers(
     permits: fn(Access) -> bool,
 ) {
     let mut layers: BTreeMap<(usize, Effect), Vec<Filter>> = BTreeMap::new();
+    let mut absent: BTreeMap<_, Vec<&Path>> = BTreeMap::new();
     for rule in rules.iter() {
         if permits(rule.access) == permits(rules.access_above(&rule.path)) {
             continue;
         }
         let effect = if permits(rule.access) { Allow } else { Deny };
-        let layer = layers.entry((enclosing(rules, rule).count(), effect)).or_default();
-        layer.push(Filter::Subpath(rule.path.clone()));
-        if let (Deny, Some(root)) = (effect, could_be_created_in(rules, rule)) {
-            layer.push(in_any_case(root, &rule.path, "(/|$)"));
+        let depth = enclosing(rules, rule).count();
+        layers.entry((depth, effect)).or_default().push(Filter::Subpath(rule.path.clone()));
+        if let (Deny, Some(root), Some(folder)) =
+            (effect, could_be_created_in(rules, rule), rule.path.parent())
+        {
+            absent.entry((depth, root, folder)).or_default().push(&rule.path);
         }
+    }
+    for ((depth, root, _), paths) in absent {
+        let patterns =
+            paths.chunks(MOST_IN_A_PATTERN).map(|paths| in_any_case(root, paths, "(/|$)"));
+        layers.entry((depth, Deny)).or_default().extend(patterns);
     }
     for ((_, effect), filters) in layers {
         profile.when(effect, operations, filters);
@@ -86,9 +97,14 @@ fn pins(rules: &PathRules) -> BTreeSet<Filter> {
         let root = could_be_created_in(rules, rule);
         let folders = rule.path.ancestors().skip(1);
         for folder in folders.filter(|folder| rules.access(folder) == Access::Write) {
+            // Seatbelt cannot tell making a folder from moving one in, and a project must be able
+            // to get its `.github`. The check after the run sees what such a folder holds.
+            if rule.reason == Reason::ProtectedName && Entry::at(folder) == Entry::Absent {
+                continue;
+            }
             pins.insert(Filter::Literal(folder.to_owned()));
             let root_above = root.filter(|root| !root.starts_with(folder));
-            pins.extend(root_above.map(|root| in_any_case(root, folder, "$")));
+            pins.extend(root_above.map(|root| in_any_case(root, &[folder], "$")));
         }
     }
     pins
@@ -105,15 +121,15 @@ fn signposts(rules: &PathRules) -> BTreeSet<Filter> {
         .collect()
 }
 
-/// Matches `path` however its part below `root` is spelt. The usual volume takes `.GIT` for
-/// `.git`, and a name that does not exist yet has no spelling on disk for Seatbelt to see.
-fn in_any_case(root: &Path, path: &Path, ending: &str) -> Filter {
+/// Matches `paths`, which share a folder, however their parts below `root` are spelt. The usual
+/// volume takes `.GIT` for `.git`, and an absent name has no spelling on disk for Seatbelt to see.
+fn in_any_case(root: &Path, paths: &[&Path], ending: &str) -> Filter {
     let depth = root.iter().count();
     let mut pattern = format!("^{}", "/[^/]+".repeat(depth.saturating_sub(1)));
-    for name in path.iter().skip(depth) {
-        pattern.push('/');
-        pattern.push_str(&spellings::pattern(&name.to_string_lossy()));
-    }
-    pattern.push_str(ending);
+    let spelt = |name: &std::ffi::OsStr| spellings::pattern(&name.to_string_lossy());
+    let folder = paths.first().and_then(|path| path.parent()).unwrap_or(root);
+    pattern.extend(folder.iter().skip(depth).map(|name| format!("/{}", spelt(name))));
+    let names: Vec<_> = paths.iter().filter_map(|path| path.file_name()).map(spelt).collect();
+    pattern.push_str(&format!("/({}){ending}", names.join("|")));
     Filter::All(vec![Filter::Subpath(root.to_owned()), Filter::Parameter("regex", pattern)])
 }

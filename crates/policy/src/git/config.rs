@@ -1,8 +1,15 @@
 //! Just enough of git's configuration format to find the paths and programs in it.
 
+use std::io::ErrorKind;
 use std::iter::Peekable;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use crate::settings::file::read_small;
+use crate::text::shown;
+use crate::{Error, Result};
+
+const LARGEST_CONFIG: u64 = 16 << 20;
 
 /// One `name = value` line. `section` and `name` are lower case.
 #[derive(Debug, PartialEq, Eq)]
@@ -26,6 +33,17 @@ impl Setting {
 }
 
 type Bytes<'a> = Peekable<std::iter::Copied<std::slice::Iter<'a, u8>>>;
+
+/// Git reads any size, so a file past the limit could hide something to protect.
+pub(crate) fn settings_in(file: &Path) -> Result<Vec<Setting>> {
+    match read_small(file, LARGEST_CONFIG) {
+        Err(error) if error.kind() == ErrorKind::FileTooLarge => Err(Error::refused(
+            format!("cannot read {}: {error}", shown(file)),
+            "see what made it so large, and shorten it",
+        )),
+        content => Ok(parse(&content.unwrap_or_default())),
+    }
+}
 
 /// The settings in `content`. What git would reject is skipped.
 pub(crate) fn parse(content: &[u8]) -> Vec<Setting> {

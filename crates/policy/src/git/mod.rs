@@ -2,24 +2,24 @@
 
 pub(crate) mod config;
 pub(crate) mod programs;
+pub(crate) mod user;
 
 use std::collections::HashSet;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::folders::absolute_variable;
-use crate::git::config::{Setting, path_from_bytes};
+use self::config::{path_from_bytes, settings_in};
+use self::user::{GitUser, expanded};
 use crate::paths::links::{Followed, follow_from, real_path};
+use crate::paths::listing::Listing;
 use crate::paths::rules::GIT_CONTROL;
 use crate::settings::file::read_small;
 use crate::text::shown;
-use crate::{Entry, Error, Result, Variables};
+use crate::{Entry, Error, Result};
 
-/// How many entries of a root are searched for repositories.
-const MOST_ENTRIES: usize = 256;
+/// How many folders at the top of a root are searched for repositories.
+const MOST_FOLDERS: usize = 256;
 /// How many repositories, git folders and included files one root may lead to.
 const MOST_VISITS: usize = 10_000;
-const LARGEST_CONFIG: u64 = 16 << 20;
 const LARGEST_POINTER: u64 = 1 << 20;
 
 /// One work tree's repository.
@@ -33,6 +33,8 @@ pub(crate) struct Repository {
     pub(crate) is_confirmed: bool,
     /// Configuration, hooks and pointer files, wherever they are.
     pub(crate) controls: Vec<Followed>,
+    /// Where the `.git` of each submodule that is not checked out would be.
+    pub(crate) vacancies: Vec<Followed>,
 }
 
 impl Repository {
@@ -55,39 +57,8 @@ impl Repository {
             (None, _) => false,
         };
         let folders = own.into_iter().chain(common).collect();
-        Ok(Self { work_tree, dot_git, folders, is_confirmed, controls: Vec::new() })
-    }
-}
-
-/// What git takes from its user, in every repository.
-pub(crate) struct GitUser {
-    home: PathBuf,
-    configs: Vec<PathBuf>,
-    /// Their `core.hooksPath`, which may be relative to each work tree. Read on first use.
-    hook_folders: std::cell::OnceCell<Vec<PathBuf>>,
-}
-
-impl GitUser {
-    pub(crate) fn new(home: &Path, variables: &Variables) -> Self {
-        let named = |name| absolute_variable(variables, name);
-        let folder = named("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
-        let configs = match named("GIT_CONFIG_GLOBAL") {
-            Some(only) => vec![only],
-            None => vec![home.join(".gitconfig"), folder.join("git/config")],
-        };
-        Self { home: home.to_owned(), configs, hook_folders: Default::default() }
-    }
-
-    fn hook_folders(&self) -> &[PathBuf] {
-        self.hook_folders.get_or_init(|| {
-            let settings =
-                self.configs.iter().flat_map(|file| settings_in(file).unwrap_or_default());
-            settings.filter(names_hooks).map(|setting| self.expanded(&setting.value)).collect()
-        })
-    }
-
-    fn expanded(&self, path: &Path) -> PathBuf {
-        path.strip_prefix("~").map_or_else(|_| path.to_owned(), |inside| self.home.join(inside))
+        let (controls, vacancies) = Default::default();
+        Ok(Self { work_tree, dot_git, folders, is_confirmed, controls, vacancies })
     }
 }
 
@@ -98,6 +69,8 @@ pub(crate) struct Search<'a> {
     looks_inside: bool,
     visited: HashSet<PathBuf>,
     pub(crate) repositories: Vec<Repository>,
+    /// The controls of a root that is itself laid out as a git folder.
+    pub(crate) top_controls: Vec<Followed>,
     /// Whether part of the root went unsearched.
     pub(crate) is_incomplete: bool,
 }
@@ -109,22 +82,25 @@ impl<'a> Search<'a> {
             looks_inside,
             visited: HashSet::new(),
             repositories: Vec::new(),
+            top_controls: Vec::new(),
             is_incomplete: false,
         }
     }
 
     /// Finds the repositories of `root`, of its child folders, and their submodules.
-    pub(crate) fn root(&mut self, root: &Path) -> Result<()> {
-        let mut work_trees = vec![root.to_owned()];
-        match root.read_dir() {
-            Ok(mut entries) => {
-                let first = entries.by_ref().take(MOST_ENTRIES).flatten();
-                let folders =
-                    first.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-                work_trees.extend(folders.map(|entry| entry.path()));
-                self.is_incomplete = entries.next().is_some();
-            }
-            Err(_) => self.is_incomplete = true,
+    pub(crate) fn root(&mut self, root: &Listing) -> Result<()> {
+        let top = root.path();
+        let mut work_trees = vec![top.to_owned()];
+        work_trees
+            .extend(root.folders().take(MOST_FOLDERS).filter(|child| !child.ends_with(".git")));
+        self.is_incomplete = !root.is_complete() || root.folders().nth(MOST_FOLDERS).is_some();
+        // Whoever names a `.git` as a root means all of it.
+        if ["HEAD", "objects", "refs"].iter().all(|name| !root.present(name).is_empty())
+            && !top.iter().any(|name| name == ".git")
+        {
+            let mut repository = Repository::at(top.to_owned(), root.follow("".as_ref()))?;
+            self.find_controls(&mut repository)?;
+            self.top_controls = repository.controls;
         }
         self.work_trees(work_trees)
     }
@@ -149,8 +125,17 @@ impl<'a> Search<'a> {
             let mut submodules = self.find_controls(&mut repository)?;
             let top = &repository.work_tree;
             let listed = settings_in(&top.join(".gitmodules"))?.into_iter();
-            submodules
-                .extend(listed.filter(|line| line.is("submodule", "path")).map(|line| line.value));
+            for path in listed.filter(|line| line.is("submodule", "path")).map(|line| line.value) {
+                let dot_git = follow_from(top, &path.join(".git"));
+                let is_vacant = dot_git.entry == Entry::Absent
+                    && dot_git.links.is_empty()
+                    && !dot_git.is_unsearchable;
+                if is_vacant && dot_git.real.starts_with(top) {
+                    repository.vacancies.push(dot_git);
+                } else {
+                    submodules.push(path);
+                }
+            }
             let submodules = submodules.iter().map(|path| follow_from(top, path).real);
             pending.extend(submodules.filter(|path| path.starts_with(top)));
             self.repositories.push(repository);
@@ -164,11 +149,11 @@ impl<'a> Search<'a> {
         let Repository { work_tree, folders, controls, .. } = repository;
         let mut pending: Vec<PathBuf> = folders.iter().map(|folder| folder.real.clone()).collect();
         let mut configs = Vec::new();
-        let mut hook_folders = self.user.hook_folders().to_vec();
+        let mut named = self.user.relative.clone();
         while let Some(folder) = pending.pop() {
             controls.extend(GIT_CONTROL.map(|name| follow_from(&folder, name.as_ref())));
             configs.extend(["config", "config.worktree"].map(|name| folder.join(name)));
-            hook_folders.push(folder.join("hooks"));
+            named.hook_folders.push(folder.join("hooks"));
             if self.looks_inside {
                 pending.extend(self.inner_git_folders(&folder)?);
             }
@@ -176,31 +161,28 @@ impl<'a> Search<'a> {
         let (mut included, mut submodules) = (HashSet::new(), Vec::new());
         while let Some(config) = configs.pop() {
             for setting in settings_in(&config)? {
-                if setting.is("include", "path") || setting.is("includeif", "path") {
-                    let path =
-                        config.parent().unwrap_or(&config).join(self.user.expanded(&setting.value));
+                if setting.is_include() {
+                    let path = config
+                        .parent()
+                        .unwrap_or(&config)
+                        .join(expanded(&setting.value, &self.user.home));
                     let followed = follow_from(work_tree, &path);
                     if included.insert(followed.real.clone()) {
                         self.visit(&followed.real)?;
                         configs.push(path);
                     }
                     controls.push(followed);
-                } else if names_hooks(&setting) {
-                    hook_folders.push(self.user.expanded(&setting.value));
                 } else if setting.is("submodule", "url") {
                     // Its name is its path, unless it has moved or was given another.
                     let own = folders[0].real.join("modules").join(&setting.subsection);
                     submodules.extend(work_tree_of(&own)?);
                     submodules.push(setting.subsection);
+                } else {
+                    named.add(&setting, &self.user.home);
                 }
             }
         }
-        for folder in hook_folders.iter().map(|folder| follow_from(work_tree, folder)) {
-            let hooks = entries(&folder.real).take(MOST_ENTRIES);
-            let links = hooks.filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink()));
-            controls.extend(links.map(|link| follow_from(&folder.real, &link.path())));
-            controls.push(folder);
-        }
+        controls.extend(named.follow(work_tree));
         Ok(submodules)
     }
 
@@ -243,21 +225,6 @@ impl<'a> Search<'a> {
 
 fn entries(folder: &Path) -> impl Iterator<Item = std::fs::DirEntry> + use<> {
     folder.read_dir().into_iter().flatten().flatten()
-}
-
-/// Git reads any size, so a file past the limit could hide something to protect.
-fn settings_in(file: &Path) -> Result<Vec<Setting>> {
-    match read_small(file, LARGEST_CONFIG) {
-        Err(error) if error.kind() == ErrorKind::FileTooLarge => Err(Error::refused(
-            format!("cannot read {}: {error}", shown(file)),
-            "see what made it so large, and shorten it",
-        )),
-        content => Ok(config::parse(&content.unwrap_or_default())),
-    }
-}
-
-fn names_hooks(setting: &Setting) -> bool {
-    setting.is("core", "hookspath") && !setting.value.as_os_str().is_empty()
 }
 
 /// The work tree that the configuration in a git `folder` names.

@@ -6,4 +6,5 @@
 
 pub(crate) mod table;
 pub(crate) mod triggers;
+pub(crate) mod user_table;
 pub(crate) mod watcher;

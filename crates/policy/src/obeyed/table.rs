@@ -148,6 +148,13 @@ pub fn protected_names() -> impl Iterator<Item = &'static str> {
     [".git"].into_iter().chain(TABLE.iter().filter(|row| row.guard == Always).map(|row| row.path))
 }
 
+/// The protected name that `name` spells in another case. Plain words such as `hooks` are left
+/// out, as two folders may well differ in their case alone.
+pub(crate) fn folded(name: &OsStr) -> Option<&'static str> {
+    let names = name.as_encoded_bytes().contains(&b'.').then(protected_names)?;
+    names.flat_map(|path| path.split('/')).find(|known| name.eq_ignore_ascii_case(known))
+}
+
 /// Whether a folder of this name holds dependencies or build products.
 pub fn is_rebuildable(name: &OsStr) -> bool {
     REBUILDABLE.iter().any(|known| name == *known)

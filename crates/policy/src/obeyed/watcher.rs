@@ -32,6 +32,8 @@ pub enum Change {
     },
     /// The command is about to move a folder here, from where nothing is checked.
     Arrival(OsString),
+    /// The command may write unseen in this folder, which held nothing of the user's at first.
+    Granted(OsString),
     /// Nobody will say what the command changes, so the roots have to be searched.
     Unwatched,
 }

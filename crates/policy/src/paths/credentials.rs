@@ -147,7 +147,7 @@ pub(crate) fn follow_all(home: &Listing, variables: &Variables) -> Vec<Followed>
     let mut followed = Vec::new();
     for (base, inside) in bases(variables) {
         let other = (base != Path::new("")).then(|| home.enter(&base, inside.len()));
-        let base = other.as_ref().unwrap_or(home);
+        let base = other.as_deref().unwrap_or(home);
         followed.extend(inside.iter().map(|inside| base.follow(inside.as_ref())));
     }
     followed.extend(named_by(variables).map(|path| follow_from(home.path(), &path)));

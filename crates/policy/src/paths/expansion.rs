@@ -40,11 +40,20 @@ pub(crate) fn tidied(written: &Path, is_from_file: bool) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// Brackets and braces alone make no pattern, since names such as `[id]` are common.
+pub(crate) fn is_pattern(path: &Path) -> bool {
+    names(path).any(|name| name.contains(['*', '?']))
+}
+
 /// Refuses what a shell would have expanded.
 pub(crate) fn require_literal(path: &Path) -> Result<()> {
-    if names(path).any(|name| name.contains(['*', '?'])) {
+    if is_pattern(path) {
         let remedy = "list each path, or name the folder that holds them";
-        return Err(mistake(path, "looks like a pattern, and paths are literal", remedy));
+        return Err(mistake(
+            path,
+            "looks like a pattern, which only `hide` and `protect` take",
+            remedy,
+        ));
     }
     refuse_variables(path)
 }

@@ -67,7 +67,7 @@ impl Followed {
         let found = self.real.symlink_metadata();
         self.is_unsearchable |=
             found.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied);
-        self.entry = found.map_or(Entry::Absent, |metadata| Entry::of(&metadata));
+        self.entry = found.map_or(Entry::Absent, |metadata| Entry::of(metadata.file_type()));
         if self.entry == Entry::Link
             && self.links.len() < MOST_LINKS
             && let Ok(target) = self.real.read_link()

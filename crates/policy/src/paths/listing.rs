@@ -1,9 +1,13 @@
 //! Following many paths from one folder, most of them absent, with one look at the folder.
 
-use std::ffi::OsString;
-use std::path::{Component, Path};
+use std::cell::RefCell;
+use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
+use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
 use crate::Entry;
+use crate::obeyed::table::name_matches;
 use crate::paths::links::{Followed, follow_from};
 
 /// From this many look-ups on, listing a folder takes fewer system calls.
@@ -13,8 +17,11 @@ const MOST_LISTED: usize = 512;
 
 pub(crate) struct Listing {
     folder: Followed,
-    /// All that the folder holds, if that is known.
-    names: Option<Vec<OsString>>,
+    entries: Vec<(OsString, Entry)>,
+    /// Whether `entries` is all that the folder holds.
+    is_complete: bool,
+    was_read: bool,
+    entered: RefCell<Vec<(PathBuf, Rc<Listing>)>>,
 }
 
 impl Listing {
@@ -23,46 +30,129 @@ impl Listing {
         Self::new(follow_from(folder, Path::new("")), WORTH_LISTING)
     }
 
-    fn new(folder: Followed, look_ups: usize) -> Self {
+    /// Lists `folder` if that pays for about `look_ups` paths.
+    pub(crate) fn new(folder: Followed, look_ups: usize) -> Self {
+        let is_folder = folder.entry == Entry::Folder;
+        let was_read = !is_folder || look_ups >= WORTH_LISTING;
         let list = || {
-            let entries = folder.real.read_dir().ok()?.take(MOST_LISTED);
-            let names = entries.map(|entry| Some(entry.ok()?.file_name()));
-            names.collect::<Option<Vec<_>>>().filter(|names| names.len() < MOST_LISTED)
+            let entries = match folder.real.read_dir() {
+                // A root that is still to be made.
+                Err(error) if error.kind() == ErrorKind::NotFound => return Some(Vec::new()),
+                entries => entries.ok()?,
+            };
+            let entries = entries.take(MOST_LISTED).map(|entry| {
+                let entry = entry.ok()?;
+                Some((entry.file_name(), Entry::of(entry.file_type().ok()?)))
+            });
+            entries.collect::<Option<Vec<_>>>()
         };
-        let names = match folder.entry {
-            Entry::Folder => (look_ups >= WORTH_LISTING).then(list).flatten(),
-            _ => Some(Vec::new()),
-        };
-        Self { folder, names }
+        let listed = if is_folder { was_read.then(list).flatten() } else { Some(Vec::new()) };
+        let is_complete = listed.as_ref().is_some_and(|entries| entries.len() < MOST_LISTED);
+        let (entries, entered) = (listed.unwrap_or_default(), RefCell::default());
+        Self { folder, entries, is_complete, was_read, entered }
     }
 
     pub(crate) fn path(&self) -> &Path {
         &self.folder.real
     }
 
+    pub(crate) fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    /// The folders among the entries that were listed.
+    pub(crate) fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.of_kind(Entry::Folder).map(|name| self.path().join(name))
+    }
+
+    /// Where the links among the entries that were listed lead.
+    pub(crate) fn links(&self) -> impl Iterator<Item = Followed> {
+        self.of_kind(Entry::Link).map(|name| self.follow(name.as_ref()))
+    }
+
+    fn of_kind(&self, wanted: Entry) -> impl Iterator<Item = &OsString> {
+        self.entries.iter().filter(move |(_, entry)| *entry == wanted).map(|(name, _)| name)
+    }
+
     /// The folder at `path`, from which about `look_ups` paths are to be followed.
-    pub(crate) fn enter(&self, path: &Path, look_ups: usize) -> Self {
-        Self::new(self.follow(path), look_ups)
+    pub(crate) fn enter(&self, path: &Path, look_ups: usize) -> Rc<Self> {
+        let path = path.strip_prefix(self.path()).unwrap_or(path);
+        let folder = match self.entered(path.as_os_str()) {
+            Some(known) if known.was_read || look_ups < WORTH_LISTING => return known,
+            Some(known) => known.folder.clone(),
+            None => self.follow(path),
+        };
+        let listing = Rc::new(Self::new(folder, look_ups));
+        self.entered.borrow_mut().push((path.to_owned(), Rc::clone(&listing)));
+        listing
+    }
+
+    fn entered(&self, path: &OsStr) -> Option<Rc<Self>> {
+        let entered = self.entered.borrow();
+        entered
+            .iter()
+            .rfind(|(known, _)| known.as_os_str() == path)
+            .map(|(_, found)| Rc::clone(found))
     }
 
     /// Where `path` leads from this folder.
     pub(crate) fn follow(&self, path: &Path) -> Followed {
-        let folder = &self.folder;
-        match (path.components().next(), &self.names) {
-            (None, _) => folder.clone(),
-            // The file system may ignore case.
-            (Some(Component::Normal(first)), Some(names))
-                if !names.iter().any(|name| name.eq_ignore_ascii_case(first)) =>
-            {
-                let mut absent = Followed { entry: Entry::Absent, ..folder.clone() };
-                absent.real.extend(path);
-                absent
+        let path =
+            if path.has_root() { path.strip_prefix(self.path()).unwrap_or(path) } else { path };
+        let below = |entry| {
+            let mut followed = Followed { entry, ..self.folder.clone() };
+            followed.real.extend(path);
+            followed
+        };
+        let mut components = path.components();
+        let first = components.next();
+        let rest = components.as_path();
+        match first {
+            None => return self.folder.clone(),
+            Some(Component::Normal(first)) if !rest.iter().any(|name| name == "..") => {
+                let listed = self.entries.iter().find(|(name, _)| name == first);
+                match (listed.map(|(_, entry)| *entry), rest.as_os_str().is_empty()) {
+                    (None, _) if self.lacks(first) => return below(Entry::Absent),
+                    (Some(entry @ (Entry::File | Entry::Folder)), true) => return below(entry),
+                    (_, false) => return self.enter(first.as_ref(), 0).follow(rest),
+                    _ => {}
+                }
             }
-            _ => {
-                let mut followed = follow_from(&folder.real, path);
-                followed.links.splice(..0, folder.links.iter().cloned());
-                followed
+            Some(Component::Prefix(_) | Component::RootDir) => {
+                return follow_from(self.path(), path);
+            }
+            Some(_) => {}
+        }
+        let mut followed = follow_from(self.path(), path);
+        followed.links.splice(..0, self.folder.links.iter().cloned());
+        followed
+    }
+
+    /// The file system may ignore case.
+    fn lacks(&self, wanted: &OsStr) -> bool {
+        self.is_complete && !self.entries.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted))
+    }
+
+    /// Where a table's `path` leads. If its last name holds a `*`, that is each entry it matches.
+    pub(crate) fn matching(&self, path: &str) -> Vec<Followed> {
+        match path.rsplit_once('/') {
+            _ if !path.contains('*') => vec![self.follow(path.as_ref())],
+            Some((folder, last)) => self.enter(folder.as_ref(), WORTH_LISTING).matching(last),
+            None => {
+                let matching = self.entries.iter().filter(|(name, _)| name_matches(path, name));
+                matching.map(|(name, _)| self.follow(name.as_ref())).collect()
             }
         }
+    }
+
+    /// Like [`Self::matching`], without what is absent.
+    pub(crate) fn present(&self, path: &str) -> Vec<Followed> {
+        let first = path.split_once('/').map_or(path, |(first, _)| first);
+        if !first.contains('*') && self.lacks(first.as_ref()) {
+            return Vec::new();
+        }
+        let mut paths = self.matching(path);
+        paths.retain(|path| path.entry != Entry::Absent || !path.links.is_empty());
+        paths
     }
 }

@@ -9,11 +9,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::obeyed::table::folded;
 use crate::text;
-
-/// Read-only at the top of every writable root, because tools outside the sandbox obey them.
-pub const PROTECTED_NAMES: [&str; 7] =
-    [".git", ".codex", ".agents", ".claude", ".gemini", ".mcp.json", ".hedgerow.toml"];
 
 /// What a rule allows on its path and everything below.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,11 +41,11 @@ pub enum Entry {
 impl Entry {
     /// What is at `path` now, without following a last link.
     pub fn at(path: &Path) -> Self {
-        path.symlink_metadata().map_or(Self::Absent, |metadata| Self::of(&metadata))
+        path.symlink_metadata().map_or(Self::Absent, |found| Self::of(found.file_type()))
     }
 
-    pub(crate) fn of(metadata: &std::fs::Metadata) -> Self {
-        match metadata.file_type() {
+    pub(crate) fn of(kind: std::fs::FileType) -> Self {
+        match kind {
             kind if kind.is_symlink() => Self::Link,
             kind if kind.is_dir() => Self::Folder,
             _ => Self::File,
@@ -76,8 +73,10 @@ pub enum Reason {
     GitFolder,
     /// Git's configuration, hooks or pointer files.
     GitControl,
-    /// One of [`PROTECTED_NAMES`].
+    /// What agents, editors and hook managers obey in a project.
     ProtectedName,
+    /// What git, shells and agents obey in every project.
+    UserSettings,
     /// Hedgerow's configuration, state or executables.
     Hedgerow,
     /// A default place of credentials.
@@ -103,7 +102,8 @@ impl fmt::Display for Reason {
             Self::GitWork => "opened for git's work",
             Self::GitFolder => "protected: a git folder",
             Self::GitControl => "protected: git's configuration, hooks and pointers",
-            Self::ProtectedName => "protected: agents' and Hedgerow's settings",
+            Self::ProtectedName => "protected: settings that other programs obey",
+            Self::UserSettings => "protected: what your shell, git or agent runs everywhere",
             Self::Hedgerow => "protected: Hedgerow's own files",
             Self::Credentials => "hidden: credentials",
             Self::Protect => "protected by your rule",
@@ -187,11 +187,10 @@ fn key(name: &OsStr) -> Cow<'_, OsStr> {
             .map_or(name.into(), |name| OsString::from(name.to_lowercase()).into());
     }
     // Linux mounts case-blind file systems too, where `.GIT` is `.git`.
-    PROTECTED_NAMES
-        .iter()
-        .find(|known| name.eq_ignore_ascii_case(known))
-        .map_or(name, OsStr::new)
-        .into()
+    if !name.as_encoded_bytes().iter().any(u8::is_ascii_uppercase) {
+        return name.into();
+    }
+    folded(name).map_or(name, OsStr::new).into()
 }
 
 impl PathRules {

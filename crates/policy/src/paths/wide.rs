@@ -38,17 +38,17 @@ pub fn is_too_wide(folder: &Path, home: &Path) -> bool {
         ["root", rest @ ..] | ["home" | "Users", _, rest @ ..] => Some(rest),
         _ => None,
     };
-    // Such as `.m2`. One that is a repository, such as `.dotfiles`, is a project.
-    let is_a_programs = |inside: &[&str]| {
-        matches!(inside, [name] if name.starts_with('.'))
+    // Such as `~/.m2` or `.vscode`. One that is a repository, such as `~/.dotfiles`, is a project.
+    let is_a_programs = |name: &&str| {
+        name.starts_with('.')
+            && (in_a_home.is_some_and(|inside| inside.len() == 1) || starts_a_row(name.as_ref()))
             && Entry::at(&folder.join(".git")) == Entry::Absent
     };
-    let is_obeyed = |name: &&str| name.starts_with('.') && starts_a_row(name.as_ref());
     home.starts_with(folder)
         || leads_to(on_its_drive, ON_DRIVE)
-        || in_a_home.is_some_and(|inside| leads_to(inside, IN_HOME) || is_a_programs(inside))
+        || in_a_home.is_some_and(|inside| leads_to(inside, IN_HOME))
         || names.contains(&".git")
-        || names.last().is_some_and(is_obeyed)
+        || names.last().is_some_and(is_a_programs)
 }
 
 /// Whether `names` are the first of those in one of `paths`, or all of them.

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use crate::paths::expansion::expand_written;
 use crate::paths::links::real_path;
-use crate::settings::trust::remove_widening;
-use crate::text::{printable, shown};
+use crate::paths::wide::is_too_wide;
+use crate::settings::keys::Overlay;
+use crate::text::{printable, shell_word, shown};
 use crate::{
-    Error, Folders, Mode, Origin, Result, Settings, Variables, WorkspaceFile, read_settings_text,
+    Entry, Error, Folders, Mode, Origin, Result, Settings, Variables, WorkspaceFile,
+    read_settings_text,
 };
 
 /// Everything that a policy is made from.
@@ -41,7 +43,33 @@ pub(crate) struct Layer {
     pub(crate) settings: Settings,
     /// A person typed these paths into a file, where no shell tidied them.
     pub(crate) is_from_file: bool,
+    /// Where its relative paths start: the workspace, or a project that the workspace lies in.
+    pub(crate) base: PathBuf,
 }
+
+/// A place that settings come from, and how far they count.
+#[derive(Clone)]
+struct Source {
+    place: String,
+    base: PathBuf,
+    is_from_file: bool,
+    trust: Trust,
+}
+
+#[derive(Clone, PartialEq)]
+enum Trust {
+    Full,
+    /// Only limits count, until the user runs this command.
+    Awaiting(String),
+    /// Only limits count, as the settings are another repository's.
+    LimitsOnly,
+}
+
+type Profiles = BTreeMap<String, Settings>;
+
+/// Anyone may put a file in these.
+const SHARED_FOLDERS: [&str; 5] =
+    ["/tmp", "/var/tmp", "/private/tmp", "/private/var/tmp", "/dev/shm"];
 
 /// All layers, and the value of each single-valued key after the last.
 #[derive(Default)]
@@ -49,6 +77,8 @@ pub(crate) struct Layers {
     pub(crate) list: Vec<Layer>,
     pub(crate) latest: Settings,
     pub(crate) notices: Vec<String>,
+    /// The projects' own files that were read.
+    pub(crate) project_files: Vec<PathBuf>,
 }
 
 impl Sources {
@@ -67,37 +97,55 @@ impl Sources {
         }
     }
 
+    /// `workspace` and the home in `folders` are real paths.
     pub(crate) fn layers(&self, workspace: &Path, folders: &Folders) -> Result<Layers> {
         let mut layers = Layers { notices: self.notices.clone(), ..Layers::default() };
         let mut profile_tables = Vec::new();
+        let projects = projects_around(workspace, &folders.home);
+        let source = |place, base: &Path, is_from_file| Source {
+            place,
+            base: base.to_owned(),
+            is_from_file,
+            trust: trust_from(base, workspace),
+        };
         if let Some((path, mut settings)) = self.user_file(folders)? {
-            let place = shown(&path);
-            let workspaces = std::mem::take(&mut settings.workspaces);
-            profile_tables.push((place.clone(), std::mem::take(&mut settings.profiles), true));
-            layers.push(place.clone(), settings, true);
-            for (written, settings) in workspaces {
+            let file = source(shown(&path), workspace, true);
+            let mut saved = Vec::new();
+            for (written, settings) in std::mem::take(&mut settings.workspaces) {
                 let path = expand_written(&written, true, folders)
-                    .map_err(|error| error.within(&place))?;
-                if real_path(&folders.home.join(path)) == workspace {
-                    layers.push(format!("{place}, for this workspace"), settings, true);
-                }
+                    .map_err(|error| error.within(&file.place))?;
+                let project = real_path(&folders.home.join(path));
+                saved.extend(projects.contains(&&*project).then_some((project, settings)));
+            }
+            profile_tables.push((file.clone(), std::mem::take(&mut settings.profiles)));
+            layers.push(file.clone(), settings);
+            saved.sort_by(|(a, _), (b, _)| a.cmp(b));
+            for (project, settings) in saved {
+                let name =
+                    if project == workspace { "this workspace".into() } else { shown(&project) };
+                layers
+                    .push(source(format!("{}, for {name}", file.place), &project, true), settings);
             }
         }
         for (name, settings) in &self.imported {
-            layers.push(printable(name), settings.clone(), false);
+            layers.push(source(printable(name), workspace, false), settings.clone());
         }
-        if self.read_files
-            && let Some(mut file) = WorkspaceFile::read(workspace)?
-        {
-            let (place, is_trusted) = (shown(&file.path), file.is_trusted(folders));
-            let profiles = std::mem::take(&mut file.settings.profiles);
-            profile_tables.push((place.clone(), profiles, is_trusted));
-            layers.push_checked(place, file.settings, is_trusted);
+        for project in projects.into_iter().filter(|_| self.read_files) {
+            let Some(mut file) = WorkspaceFile::read(project)? else { continue };
+            let mut source = source(shown(&file.path), project, true);
+            if source.trust == Trust::Full && !file.is_trusted(folders) {
+                let option = format!(" -C {}", printable(&shell_word(&project.to_string_lossy())));
+                let option = if project == workspace { "" } else { &option };
+                source.trust = Trust::Awaiting(format!("hedgerow trust{option}"));
+            }
+            profile_tables.push((source.clone(), std::mem::take(&mut file.settings.profiles)));
+            layers.push(source, file.settings);
+            layers.project_files.push(file.path);
         }
         if let Some(name) = &self.profile {
             layers.push_profile(name, profile_tables)?;
         }
-        layers.push("flags".to_owned(), self.flags.clone(), false);
+        layers.push(source("flags".to_owned(), workspace, false), self.flags.clone());
         Ok(layers)
     }
 
@@ -121,40 +169,41 @@ impl Sources {
     }
 }
 
-impl Layers {
-    fn push(&mut self, place: String, settings: Settings, is_from_file: bool) {
-        let latest = &mut self.latest;
-        latest.mode = settings.mode.or(latest.mode);
-        latest.git = settings.git.or(latest.git);
-        latest.backend = settings.backend.or(latest.backend);
-        latest.timeout = settings.timeout.or(latest.timeout);
-        latest.gpu = settings.gpu.or(latest.gpu);
-        latest.strict = settings.strict.or(latest.strict);
-        latest.unsupervised = settings.unsupervised.or(latest.unsupervised);
-        latest.network.access = settings.network.access.or(latest.network.access);
-        self.list.push(Layer { origin: Origin::User(place), settings, is_from_file });
-    }
+/// The workspace and the folders above it that may be projects, outermost first.
+fn projects_around<'a>(workspace: &'a Path, home: &Path) -> Vec<&'a Path> {
+    let is_shared = |folder: &Path| SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared));
+    let is_project = |folder: &&Path| !is_too_wide(folder, home) && !is_shared(folder);
+    let mut projects: Vec<_> = workspace.ancestors().skip(1).filter(is_project).collect();
+    projects.reverse();
+    projects.push(workspace);
+    projects
+}
 
-    fn push_checked(&mut self, place: String, mut settings: Settings, is_trusted: bool) {
-        if !is_trusted {
-            let ignored = remove_widening(&mut settings, &self.latest);
-            if !ignored.is_empty() {
-                self.notices.push(format!(
-                    "ignoring {} in {place}: read it, then run `hedgerow trust`",
-                    ignored.join(", ")
-                ));
+/// A project's permissions stop at a repository of its own inside it, such as a stranger's clone.
+/// Its limits never stop, or a command could shed them with `git init`.
+fn trust_from(project: &Path, workspace: &Path) -> Trust {
+    let mut between = workspace.ancestors().take_while(|folder| *folder != project);
+    let is_apart = between.any(|folder| Entry::at(&folder.join(".git")) == Entry::Folder);
+    if is_apart { Trust::LimitsOnly } else { Trust::Full }
+}
+
+impl Layers {
+    fn push(&mut self, source: Source, mut settings: Settings) {
+        let Source { place, base, is_from_file, trust } = source;
+        if trust != Trust::Full {
+            let ignored = settings.remove_widening(&self.latest).join(", ");
+            if let (Trust::Awaiting(command), false) = (trust, ignored.is_empty()) {
+                self.notices
+                    .push(format!("ignoring {ignored} in {place}: read it, then run `{command}`"));
             }
         }
-        self.push(place, settings, true);
+        self.latest.overlay(&settings);
+        self.list.push(Layer { origin: Origin::User(place), settings, is_from_file, base });
     }
 
-    fn push_profile(
-        &mut self,
-        name: &str,
-        tables: Vec<(String, BTreeMap<String, Settings>, bool)>,
-    ) -> Result<()> {
+    fn push_profile(&mut self, name: &str, tables: Vec<(Source, Profiles)>) -> Result<()> {
         let known: Vec<&str> =
-            tables.iter().flat_map(|(_, table, _)| table.keys()).map(String::as_str).collect();
+            tables.iter().flat_map(|(_, table)| table.keys()).map(String::as_str).collect();
         if !known.contains(&name) {
             let remedy = match known.as_slice() {
                 [] => format!("add a [profiles.{name}] table to your config.toml"),
@@ -165,10 +214,10 @@ impl Layers {
                 printable(&remedy),
             ));
         }
-        for (place, mut table, is_trusted) in tables {
+        for (source, mut table) in tables {
             if let Some(settings) = table.remove(name) {
-                let place = format!("{place}, profile {}", printable(name));
-                self.push_checked(place, settings, is_trusted);
+                let place = format!("{}, profile {}", source.place, printable(name));
+                self.push(Source { place, ..source }, settings);
             }
         }
         Ok(())

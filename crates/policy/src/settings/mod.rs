@@ -1,6 +1,7 @@
 //! What users write: one layer of settings, from a file, a profile or flags.
 
 pub(crate) mod file;
+mod keys;
 pub(crate) mod layers;
 pub(crate) mod trust;
 
@@ -11,95 +12,96 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de::Error as _};
 
-use crate::paths::expansion::{require_literal, tidied};
+use self::keys::{
+    needs_no_trust, needs_trust, needs_trust_to_change, needs_trust_to_lengthen,
+    needs_trust_to_lower, needs_trust_to_raise, table,
+};
+use crate::paths::expansion::{is_pattern, require_literal, tidied};
 use crate::{Backend, Error, GitAccess, HostRule, Mode, Result};
 
-/// Hedgerow's settings. Later layers win, and lists add up.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
-pub struct Settings {
-    /// The version of this format. Only 1 exists, and is the default.
-    #[serde(deserialize_with = "known_version")]
-    pub version: Option<u32>,
-    /// How much a command may change.
-    pub mode: Option<Mode>,
-    /// More folders or files that a command may change.
-    #[serde(deserialize_with = "paths")]
-    pub writable_roots: Vec<PathBuf>,
-    /// Paths that stay read-only.
-    #[serde(deserialize_with = "paths")]
-    pub protect: Vec<PathBuf>,
-    /// Paths that can be neither read nor changed.
-    #[serde(deserialize_with = "paths")]
-    pub hide: Vec<PathBuf>,
-    /// Hidden paths that become readable.
-    #[serde(deserialize_with = "paths")]
-    pub read: Vec<PathBuf>,
-    /// How much of `.git` a command may change.
-    pub git: Option<GitAccess>,
-    /// What a command may reach.
-    pub network: NetworkSettings,
-    /// A command's environment.
-    pub env: EnvSettings,
-    /// The way of enforcing the policy.
-    pub backend: Option<Backend>,
-    /// How long a command may run, such as "90s" or "10m".
-    #[serde(deserialize_with = "duration")]
-    #[cfg_attr(test, schemars(with = "Option<String>"))]
-    pub timeout: Option<Duration>,
-    /// Whether graphics and compute devices are usable.
-    pub gpu: Option<bool>,
-    /// Whether a default rule that cannot be fully enforced stops the run.
-    pub strict: Option<bool>,
-    /// Linux: nearly bare file speed, with fewer guarantees and no denial reports.
-    pub unsupervised: Option<bool>,
-    /// Descriptors to pass on. No file can set these.
-    #[serde(skip)]
-    pub keep_fds: Vec<i32>,
-    /// Settings that `--profile NAME` adds.
-    pub profiles: BTreeMap<String, Settings>,
-    /// Settings for the workspace at a path. Only in the user's own file.
-    pub workspaces: BTreeMap<PathBuf, Settings>,
+table! {
+    /// Hedgerow's settings. Later layers win, and lists add up.
+    Settings {
+        /// The version of this format. Only 1 exists, and is the default.
+        #[serde(deserialize_with = "known_version")]
+        version: Option<u32> => needs_no_trust,
+        /// How much a command may change.
+        mode: Option<Mode> => needs_trust_to_raise,
+        /// More folders or files that a command may change.
+        #[serde(deserialize_with = "paths")]
+        writable_roots: Vec<PathBuf> => needs_trust,
+        /// Paths, or patterns such as "**/*.lock", that stay read-only.
+        #[serde(deserialize_with = "patterns")]
+        protect: Vec<PathBuf> => needs_no_trust,
+        /// Paths, or patterns such as "**/.env*", that can be neither read nor changed.
+        #[serde(deserialize_with = "patterns")]
+        hide: Vec<PathBuf> => needs_no_trust,
+        /// Hidden paths that become readable.
+        #[serde(deserialize_with = "paths")]
+        read: Vec<PathBuf> => needs_trust,
+        /// How much of `.git` a command may change.
+        git: Option<GitAccess> => needs_trust_to_raise,
+        /// What a command may reach.
+        network: NetworkSettings => NetworkSettings::remove_widening,
+        /// A command's environment.
+        env: EnvSettings => EnvSettings::remove_widening,
+        /// The way of enforcing the policy.
+        backend: Option<Backend> => needs_trust_to_change,
+        /// How long a command may run, such as "90s" or "10m".
+        #[serde(deserialize_with = "duration")]
+        #[cfg_attr(test, schemars(with = "Option<String>"))]
+        timeout: Option<Duration> => needs_trust_to_lengthen,
+        /// Whether graphics and compute devices are usable.
+        gpu: Option<bool> => needs_trust_to_raise,
+        /// Whether a default rule that cannot be fully enforced stops the run.
+        strict: Option<bool> => needs_trust_to_lower,
+        /// Linux: nearly bare file speed, with fewer guarantees and no denial reports.
+        unsupervised: Option<bool> => needs_trust_to_raise,
+        /// Descriptors to pass on. No file can set these.
+        #[serde(skip)]
+        keep_fds: Vec<i32> => needs_trust,
+        /// Settings that `--profile NAME` adds.
+        profiles: BTreeMap<String, Settings> => needs_no_trust,
+        /// Settings for the workspace at a path, and for its subfolders. Only in the user's own file.
+        workspaces: BTreeMap<PathBuf, Settings> => needs_trust,
+    }
 }
 
-/// The `[network]` table.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
-pub struct NetworkSettings {
-    /// Whether the whole network is open.
-    pub access: Option<bool>,
-    /// Hosts that a command may reach through the proxy.
-    #[cfg_attr(test, schemars(with = "Vec<String>"))]
-    pub allow: Vec<HostRule>,
-    /// Hosts that it may never reach.
-    #[cfg_attr(test, schemars(with = "Vec<String>"))]
-    pub deny: Vec<HostRule>,
-    /// Ports of the host's loopback that a command may reach.
-    #[serde(deserialize_with = "ports")]
-    pub host_ports: Vec<u16>,
-    /// Ports of a command's that the host's loopback may reach.
-    #[serde(deserialize_with = "ports")]
-    pub publish: Vec<u16>,
-    /// The host's sockets that a command may reach.
-    #[serde(deserialize_with = "paths")]
-    pub sockets: Vec<PathBuf>,
+table! {
+    /// The `[network]` table.
+    NetworkSettings {
+        /// Whether the whole network is open.
+        access: Option<bool> => needs_trust_to_raise,
+        /// Hosts that a command may reach through the proxy.
+        #[cfg_attr(test, schemars(with = "Vec<String>"))]
+        allow: Vec<HostRule> => needs_trust,
+        /// Hosts that it may never reach.
+        #[cfg_attr(test, schemars(with = "Vec<String>"))]
+        deny: Vec<HostRule> => needs_no_trust,
+        /// Ports of the host's loopback that a command may reach.
+        #[serde(deserialize_with = "ports")]
+        host_ports: Vec<u16> => needs_trust,
+        /// Ports of a command's that the host's loopback may reach.
+        #[serde(deserialize_with = "ports")]
+        publish: Vec<u16> => needs_trust,
+        /// The host's sockets that a command may reach.
+        #[serde(deserialize_with = "paths")]
+        sockets: Vec<PathBuf> => needs_trust,
+    }
 }
 
-/// The `[env]` table. In `pass` and `drop`, `*` stands for any text.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
-pub struct EnvSettings {
-    /// Variables to pass on although they look like credentials.
-    pub pass: Vec<String>,
-    /// Variables to leave out.
-    pub drop: Vec<String>,
-    /// Variables to set.
-    #[serde(deserialize_with = "variables")]
-    #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
-    pub set: BTreeMap<OsString, OsString>,
+table! {
+    /// The `[env]` table. In `pass` and `drop`, `*` stands for any text.
+    EnvSettings {
+        /// Variables to pass on although they look like credentials.
+        pass: Vec<String> => needs_trust,
+        /// Variables to leave out.
+        drop: Vec<String> => needs_no_trust,
+        /// Variables to set.
+        #[serde(deserialize_with = "variables")]
+        #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
+        set: BTreeMap<OsString, OsString> => needs_trust,
+    }
 }
 
 /// Reads a time limit: a positive number of seconds, or one ending in `ms`, `s`, `m`, `h` or `d`.
@@ -128,21 +130,31 @@ fn duration<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<Du
     parse_duration(&String::deserialize(from)?).map(Some).map_err(D::Error::custom)
 }
 
-/// Checked one by one while reading, so that an error has its line.
-fn paths<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<PathBuf>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(try_from = "PathBuf")]
-    struct Checked(PathBuf);
+/// Checked while reading, so that an error has its line.
+#[derive(Deserialize)]
+#[serde(try_from = "PathBuf")]
+struct Checked<const TAKES_PATTERNS: bool>(PathBuf);
 
-    impl TryFrom<PathBuf> for Checked {
-        type Error = Error;
+impl<const TAKES_PATTERNS: bool> TryFrom<PathBuf> for Checked<TAKES_PATTERNS> {
+    type Error = Error;
 
-        fn try_from(written: PathBuf) -> Result<Self> {
-            require_literal(&tidied(&written, true)?).map(|()| Self(written))
-        }
+    fn try_from(written: PathBuf) -> Result<Self> {
+        let path = tidied(&written, true)?;
+        let check = if TAKES_PATTERNS && is_pattern(&path) {
+            crate::paths::patterns::check
+        } else {
+            require_literal
+        };
+        check(&path).map(|()| Self(written))
     }
+}
 
-    Ok(Vec::deserialize(from)?.into_iter().map(|Checked(path)| path).collect())
+fn paths<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<PathBuf>, D::Error> {
+    Ok(Vec::deserialize(from)?.into_iter().map(|Checked::<false>(path)| path).collect())
+}
+
+fn patterns<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<PathBuf>, D::Error> {
+    Ok(Vec::deserialize(from)?.into_iter().map(|Checked::<true>(path)| path).collect())
 }
 
 fn ports<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<u16>, D::Error> {

@@ -53,7 +53,7 @@ impl WorkspaceFile {
         std::iter::once((String::new(), &self.settings))
             .chain(profiles)
             .flat_map(|(prefix, table)| {
-                let keys = remove_widening(&mut table.clone(), &Settings::default());
+                let keys = table.clone().remove_widening(&Settings::default());
                 keys.into_iter().map(move |key| format!("{prefix}{key}"))
             })
             .collect()
@@ -77,57 +77,4 @@ impl WorkspaceFile {
     fn record_path(&self, folders: &Folders) -> PathBuf {
         folders.state.join("trust").join(digest(self.path.as_os_str().as_encoded_bytes()))
     }
-}
-
-/// Takes out of `layer` whatever would allow more than `before` does, and names it.
-pub(crate) fn remove_widening(layer: &mut Settings, before: &Settings) -> Vec<&'static str> {
-    fn emptied<T>(list: &mut Vec<T>) -> bool {
-        !std::mem::take(list).is_empty()
-    }
-    fn above<T: Ord + Default>(value: &mut Option<T>, limit: Option<T>) -> bool {
-        value.take_if(|value| *value > limit.unwrap_or_default()).is_some()
-    }
-    // Spelt out, so that a new key cannot be added without deciding about it here.
-    let Settings {
-        mode,
-        writable_roots,
-        read,
-        git,
-        network,
-        env,
-        backend,
-        timeout,
-        gpu,
-        strict,
-        unsupervised,
-        version: _,
-        protect: _,
-        hide: _,
-        keep_fds: _,
-        profiles: _,
-        workspaces: _,
-    } = layer;
-    let crate::NetworkSettings { access, allow, host_ports, publish, sockets, deny: _ } = network;
-    let crate::EnvSettings { pass, set, drop: _ } = env;
-    [
-        ("mode", above(mode, before.mode)),
-        ("writable_roots", emptied(writable_roots)),
-        ("read", emptied(read)),
-        ("git", above(git, before.git)),
-        ("network.access", above(access, before.network.access)),
-        ("network.allow", emptied(allow)),
-        ("network.host_ports", emptied(host_ports)),
-        ("network.publish", emptied(publish)),
-        ("network.sockets", emptied(sockets)),
-        ("env.pass", emptied(pass)),
-        ("env.set", !std::mem::take(set).is_empty()),
-        ("backend", backend.take_if(|new| *new != before.backend.unwrap_or_default()).is_some()),
-        ("timeout", timeout.take_if(|new| before.timeout.is_some_and(|old| *new > old)).is_some()),
-        ("gpu", above(gpu, before.gpu)),
-        ("strict", strict.take_if(|new| !*new && before.strict == Some(true)).is_some()),
-        ("unsupervised", above(unsupervised, before.unsupervised)),
-    ]
-    .into_iter()
-    .filter_map(|(key, widened)| widened.then_some(key))
-    .collect()
 }

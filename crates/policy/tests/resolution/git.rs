@@ -9,7 +9,7 @@ const COMMIT: &str = "git = 'commit'";
 const FULL: &str = "git = 'full'";
 
 /// A home in which `script` has run, with `repo PATH` to make a repository.
-fn after(script: &str) -> Option<Home> {
+pub(crate) fn after(script: &str) -> Option<Home> {
     let home = have("git").then(Home::new)?;
     home.write(
         ".gitconfig",

@@ -10,6 +10,10 @@ mod layers;
 #[cfg(unix)]
 mod links;
 mod mistakes;
+#[cfg(unix)]
+mod obeyed;
 mod paths;
+mod patterns;
 #[cfg(unix)]
 mod properties;
+mod subfolders;

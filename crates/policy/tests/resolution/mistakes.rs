@@ -41,8 +41,9 @@ fn a_mistake_is_shown_with_its_line_and_a_remedy() {
         ("profiles.p.Mode = 'read-only'", "did you mean `mode`"),
         ("mode = 'readonly'", "did you mean `read-only`"),
         ("hide = '.env'", "expected a sequence"),
-        ("hide = ['*.pem']", "looks like a pattern"),
-        ("protect = ['logs/day-?']", "looks like a pattern"),
+        ("read = ['*.pem']", "looks like a pattern"),
+        ("writable_roots = ['logs/day-?']", "looks like a pattern"),
+        ("hide = ['*.{pem,key']", "is not a pattern"),
         ("hide = ['$HOME/key']", "names a variable"),
         ("hide = ['/home/${USER}/key']", "names a variable"),
         (r"hide = ['C:\Users\%USERNAME%\key']", "names a variable"),
@@ -74,7 +75,7 @@ fn a_flag_that_no_shell_expanded_is_a_mistake_unless_it_exists() {
         sources.flags.hide.push(path.into());
         sources.resolve()
     };
-    assert!(hiding("*.pem").is_err() && hiding("$HOME/key").is_err());
+    assert!(hiding("*.pem").is_ok() && hiding("$HOME/key").is_err());
     home.make(&["ws/$HOME/key"]);
     expect(&hiding("$HOME/key").unwrap(), Hidden, "ws/$HOME/key");
 }

@@ -1,7 +1,7 @@
 //! The default policy, the modes, and how path rules meet.
 
 use hedgerow_policy::Access::{Hidden, Read, Write};
-use hedgerow_policy::{Guarantees, Level, PROTECTED_NAMES, Use};
+use hedgerow_policy::{Guarantees, Level, Use, protected_names};
 
 use crate::home::{Home, expect, expect_notice};
 
@@ -25,7 +25,7 @@ fn by_default_only_the_workspace_and_its_own_folders_are_writable() {
 fn every_root_has_the_protected_names_though_they_are_absent() {
     let policy = Home::new().policy("writable_roots = ['../outside']");
     expect(&policy, Write, "outside/f");
-    for name in PROTECTED_NAMES {
+    for name in protected_names() {
         expect(&policy, Read, &format!("ws/{name} outside/{name}/f"));
     }
     expect(&policy, Read, "ws/.GIT/config");
@@ -41,13 +41,15 @@ fn a_workspace_that_is_writable_through_its_parent_keeps_its_protected_names() {
 #[test]
 fn a_home_is_writable_only_by_name_and_then_not_hedgerows_files() {
     let home = Home::new();
-    for workspace in ["", ".."] {
+    home.make(&["config/", ".local/bin/", ".m2/", "ws/.git/hooks/"]);
+    for workspace in ["", "..", "config", ".local", ".local/bin", ".m2", "ws/.git/hooks"] {
         let policy = home.policy_in(workspace, "");
-        expect(&policy, Read, ".bashrc");
+        expect(&policy, Read, &format!("./{workspace}/f"));
         expect_notice(&policy, "--write .");
     }
     let policy = home.policy_in("", "writable_roots = ['.']");
-    expect(&policy, Write, ".bashrc");
+    expect(&policy, Write, "notes");
+    expect(&policy, Read, ".bashrc .config/git/config .claude/settings.json");
     expect(&policy, Hidden, ".ssh");
     let folders = &policy.folders;
     for own in [folders.config_file(), folders.state.join("trust"), folders.scratch.join("other")] {
@@ -169,9 +171,9 @@ fn full_access_drops_the_defaults_but_not_the_users_limits() {
 fn a_crowded_root_lowers_protection_and_stops_a_strict_run() {
     let home = Home::new();
     let settled = |flags| home.policy(flags).settle(Guarantees::enforced());
-    (0..256).for_each(|number| home.make(&[&format!("ws/{number}")]));
+    (0..256).for_each(|number| home.make(&[&format!("ws/{number}/")]));
     assert_eq!(settled("strict = true").unwrap().protected.level, Level::Enforced);
-    home.make(&["ws/one-more"]);
+    home.make(&["ws/one-more/"]);
     assert_eq!(settled("").unwrap().protected.level, Level::Partial);
     assert!(settled("strict = true").is_err());
 }

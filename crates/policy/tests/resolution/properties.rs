@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hedgerow_policy::{Access, PROTECTED_NAMES, Policy, Settings, Use, real_path};
+use hedgerow_policy::{Access, Policy, Reason, Settings, Use, protected_names, real_path};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -76,7 +76,7 @@ impl Rules {
             access = Access::Write;
         } else if access == Access::Write
             && is_root
-            && PROTECTED_NAMES.iter().any(|name| path.ends_with(name))
+            && protected_names().any(|name| path.ends_with(name))
         {
             access = Access::Read;
         }
@@ -126,7 +126,13 @@ proptest! {
         let flags = flags.toml().split_once('\n').unwrap().1.to_owned();
         let before = home.policy(&flags);
         home.write("ws/.hedgerow.toml", untrusted.toml());
-        assert_no_wider(&home, &home.policy(&flags), &before);
+        let after = home.policy(&flags);
+        assert_no_wider(&home, &after, &before);
+        // A back end shows whatever has a rule, even inside a folder that it replaces.
+        for rule in after.paths.iter().filter(|rule| rule.reason == Reason::Protect) {
+            let is_own = before.paths.closest(&rule.path).is_some();
+            prop_assert!(is_own, "{:?}", rule);
+        }
     }
 
     #[test]

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use hedgerow_policy::{
-    Access, Entry, GitAccess, Mode, Origin, PROTECTED_NAMES, PathRules, Policy, Reason, Rule,
-    Settings, Use,
+    Access, Entry, GitAccess, Mode, Origin, PathRules, Policy, Reason, Rule, Settings, Use,
+    protected_names,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -46,6 +46,11 @@ const AWKWARD_NAMES: [&str; 10] = [
 fn assert_agrees(sandbox: &Sandbox, rules: &PathRules, path: &Path) {
     for (operation, usage) in OPERATIONS {
         let allowed = sandbox.allows_on(operation, path.to_str().unwrap());
+        // The folder of a nested protected name, such as `.github`, can be made.
+        let is_to_be_made = Entry::at(path) == Entry::Absent
+            && rules.below(path).all(|rule| rule.reason == Reason::ProtectedName);
+        let usage =
+            if usage == Use::Replace && is_to_be_made { Use::MakeOrRemoveFolder } else { usage };
         assert_eq!(allowed, rules.allows(usage, path), "{operation} {path:?}");
     }
 }
@@ -175,7 +180,7 @@ fn absent_names_and_their_ancestors_cannot_be_made_in_any_spelling() {
     let can_make = |sandbox: &Sandbox, name: &str| {
         sandbox.allows_on("file-write-create", &home.name(&format!("ws/{name}")))
     };
-    for name in PROTECTED_NAMES {
+    for name in protected_names() {
         for spelling in [name.to_owned(), name.to_uppercase(), name.to_uppercase() + "/x"] {
             assert!(!can_make(&sandbox, &spelling), "{spelling}");
             assert!(can_make(&sandbox, &format!("sub/{spelling}")), "{spelling}");
@@ -185,7 +190,9 @@ fn absent_names_and_their_ancestors_cannot_be_made_in_any_spelling() {
     for name in ["CONFIG", "con\u{fb01}g", "config/secrets", "Config/SECRETS/x"] {
         assert!(!can_make(&sandbox, name) && can_make(&bare, name), "{name}");
     }
-    assert!(can_make(&sandbox, "config/other"));
+    for name in ["config/other", ".github", ".github/workflows", ".vscode"] {
+        assert!(can_make(&sandbox, name), "{name}");
+    }
 }
 
 #[test]

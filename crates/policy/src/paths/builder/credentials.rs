@@ -7,10 +7,9 @@ use crate::paths::listing::Listing;
 use crate::{Access, Entry, Origin, Reason, Result, Variables};
 
 impl RuleBuilder<'_> {
-    pub(super) fn hide_defaults(&mut self, variables: &Variables) -> Result<()> {
+    pub(super) fn hide_defaults(&mut self, home: &Listing, variables: &Variables) -> Result<()> {
         let folders = self.policy.folders.clone();
-        let home = Listing::of(&folders.home);
-        for path in credentials::follow_all(&home, variables) {
+        for path in credentials::follow_all(home, variables) {
             self.guard(&path, Access::Hidden, Reason::Credentials, &Origin::Default)?;
         }
         let runs =

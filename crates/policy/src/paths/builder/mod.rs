@@ -3,6 +3,8 @@
 //! Ties are settled here by the order of insertion, so that back ends need only "closest wins".
 
 mod credentials;
+mod limits;
+mod obeyed;
 mod repositories;
 mod roots;
 
@@ -10,13 +12,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use self::roots::planted;
+use crate::git::user::GitUser;
 use crate::paths::expansion::{expand_written, require_literal};
 use crate::paths::links::{Followed, follow_from};
+use crate::paths::listing::Listing;
+use crate::paths::patterns::PatternSearch;
 use crate::settings::layers::{Layer, Layers};
 use crate::text::shown;
 use crate::{
-    Access, Entry, Error, GitAccess, Mode, Origin, PROTECTED_NAMES, Policy, Reason, Result, Rule,
-    Settings, Variables,
+    Access, Entry, Error, GitAccess, Mode, Origin, Policy, Reason, Result, Rule, Settings,
+    Variables,
 };
 
 /// Fills in `policy.paths`, and what is learnt on the way.
@@ -25,28 +30,23 @@ pub(crate) struct RuleBuilder<'a> {
     layers: &'a Layers,
     /// Where a confined command may have left links, in this run or an earlier one.
     exposed: BTreeSet<PathBuf>,
+    /// The roots that the user named, whatever limit has since been put on one.
+    asked_roots: BTreeSet<PathBuf>,
+    patterns: PatternSearch,
 }
 
 impl<'a> RuleBuilder<'a> {
     pub(crate) fn new(policy: &'a mut Policy, layers: &'a Layers) -> Self {
-        Self { policy, layers, exposed: BTreeSet::new() }
+        let (exposed, asked_roots, patterns) = Default::default();
+        Self { policy, layers, exposed, asked_roots, patterns }
     }
 
     pub(crate) fn build(mut self, variables: &Variables, own_files: &[PathBuf]) -> Result<()> {
         let roots = self.add_roots()?;
         if self.policy.mode == Mode::DangerFullAccess {
-            self.add_users_guards()?;
+            self.add_users_limits()?;
         } else {
-            let repositories = self.find_repositories(&roots.folders, variables)?;
-            self.hide_defaults(variables)?;
-            self.add_users_guards()?;
-            repositories.iter().for_each(|repository| self.open_git_folders(repository));
-            self.protect_names(&roots.folders)?;
-            repositories.iter().try_for_each(|repository| self.protect_repository(repository))?;
-            let home = self.policy.folders.home.clone();
-            for path in own_files {
-                self.protect(&follow_from(&home, path), Reason::Hedgerow)?;
-            }
+            self.add_limits_and_defaults(&roots.folders, variables, own_files)?;
         }
         for (root, layer) in &roots.doubtful {
             if self.policy.paths.access(&root.real) != Access::Write {
@@ -56,58 +56,38 @@ impl<'a> RuleBuilder<'a> {
         self.add_sockets()
     }
 
-    fn add_users_guards(&mut self) -> Result<()> {
-        let layers = &self.layers.list;
-        let mut hidden_roots = Vec::new();
-        for layer in layers {
-            for path in self.written(layer, |settings| &settings.hide)? {
-                let rule = self.policy.paths.closest(&path.real);
-                let root =
-                    rule.filter(|rule| rule.reason == Reason::Root && rule.path == path.real);
-                hidden_roots.extend(root.cloned());
-                self.guard(&path, Access::Hidden, Reason::Hide, &layer.origin)?;
-            }
-        }
-        for (position, layer) in layers.iter().enumerate() {
-            for path in self.written(layer, |settings| &settings.read)? {
-                self.reveal(path, layer, &layers[position + 1..], &hidden_roots)?;
-            }
-        }
-        for layer in layers {
-            for path in self.written(layer, |settings| &settings.protect)? {
-                self.guard(&path, Access::Read, Reason::Protect, &layer.origin)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Undoes a hide, unless one of the `later` layers made it for this very path. The path
-    /// becomes writable only if the user also named it as a root.
-    fn reveal(
+    fn add_limits_and_defaults(
         &mut self,
-        path: Followed,
-        layer: &Layer,
-        later: &[Layer],
-        hidden_roots: &[Rule],
+        roots: &[PathBuf],
+        variables: &Variables,
+        own_files: &[PathBuf],
     ) -> Result<()> {
-        let hiding =
-            self.policy.paths.closest(&path.real).filter(|rule| rule.access == Access::Hidden);
-        if self.may_be_planted(&path) {
-            return hiding.map_or(Ok(()), |_| Err(planted(&path, layer)));
+        let home = Listing::of(&self.policy.folders.home);
+        let tops: Vec<_> = roots.iter().map(|root| Listing::of(root)).collect();
+        let user = GitUser::read(&home, variables);
+        let (repositories, top_controls) = self.find_repositories(&tops, &user)?;
+        self.hide_defaults(&home, variables)?;
+        let idle = self.add_users_limits()?;
+        repositories.iter().for_each(|repository| self.open_git_folders(repository, &idle));
+        for (path, origin) in &idle {
+            self.guard(path, Access::Read, Reason::Protect, origin)?;
         }
-        let is_later = |rule: &Rule| {
-            rule.path == path.real && later.iter().any(|layer| layer.origin == rule.origin)
-        };
-        if hiding.is_some_and(|rule| !is_later(rule)) {
-            match hidden_roots.iter().find(|root| root.path == path.real) {
-                Some(root) => self.policy.paths.insert(root.clone()),
-                None => {
-                    self.insert(&path.real, Access::Read, path.entry, Reason::Reveal, &layer.origin)
-                }
+        for top in &tops {
+            self.protect_dot_git(top)?;
+            self.protect_obeyed(top)?;
+        }
+        for repository in &repositories {
+            self.protect_repository(repository)?;
+            let top = &repository.work_tree;
+            if roots.binary_search(top).is_err() && self.policy.paths.access(top) == Access::Write {
+                self.protect_obeyed(&Listing::of(top))?;
             }
         }
-        self.policy.shown.push(path.real);
-        Ok(())
+        top_controls.iter().try_for_each(|path| self.protect(path, Reason::GitControl))?;
+        user.controls.iter().try_for_each(|path| self.protect(path, Reason::UserSettings))?;
+        self.protect_users_settings(&home, variables)?;
+        self.policy.git_template = user.template;
+        own_files.iter().try_for_each(|path| self.protect(&home.follow(path), Reason::Hedgerow))
     }
 
     fn add_sockets(&mut self) -> Result<()> {
@@ -122,21 +102,15 @@ impl<'a> RuleBuilder<'a> {
         Ok(())
     }
 
-    fn protect_names(&mut self, roots: &[PathBuf]) -> Result<()> {
-        let git = self.policy.git;
-        for root in roots {
-            for name in PROTECTED_NAMES {
-                let path = follow_from(root, name.as_ref());
-                if name != ".git" {
-                    self.protect(&path, Reason::ProtectedName)?;
-                } else if git == GitAccess::Read
-                    || (git == GitAccess::Commit && path.entry == Entry::Absent)
-                {
-                    self.protect(&path, Reason::GitFolder)?;
-                }
+    fn protect_dot_git(&mut self, root: &Listing) -> Result<()> {
+        let path = root.follow(".git".as_ref());
+        match self.policy.git {
+            GitAccess::Read => self.protect(&path, Reason::GitFolder),
+            GitAccess::Commit if path.entry == Entry::Absent => {
+                self.protect(&path, Reason::GitFolder)
             }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn protect(&mut self, path: &Followed, reason: Reason) -> Result<()> {
@@ -160,13 +134,12 @@ impl<'a> RuleBuilder<'a> {
             ));
         }
         let is_default = *origin == Origin::Default;
-        let yields = is_default && self.has_users_rule(&path.real);
         // Protecting never reveals, and a default is only added where it changes something.
         let adds = match access {
             Access::Hidden => !is_default || current != Access::Hidden,
-            _ => current == Access::Write || (!is_default && current == Access::Read),
+            _ => current == Access::Write,
         };
-        if adds && !yields {
+        if adds && !(is_default && self.has_users_rule(&path.real)) {
             self.insert(&path.real, access, path.entry, reason, origin);
         }
         Ok(())
@@ -207,16 +180,18 @@ impl<'a> RuleBuilder<'a> {
 
     /// Follows the paths that `layer` lists under one key.
     fn written(&self, layer: &Layer, key: fn(&Settings) -> &Vec<PathBuf>) -> Result<Vec<Followed>> {
-        let follow = |written: &PathBuf| {
-            let expanded = expand_written(written, layer.is_from_file, &self.policy.folders)?;
-            let path = follow_from(&self.policy.workspace, &expanded);
-            // It was quoted, or no shell was involved, and would silently match nothing.
-            if path.entry == Entry::Absent {
-                require_literal(written)?;
-            }
-            Ok(path)
-        };
+        let follow = |written: &PathBuf| self.follow_written(layer, written);
         let paths: Result<_> = key(&layer.settings).iter().map(follow).collect();
         paths.map_err(|error| error.within(&layer.origin))
+    }
+
+    fn follow_written(&self, layer: &Layer, written: &Path) -> Result<Followed> {
+        let expanded = expand_written(written, layer.is_from_file, &self.policy.folders)?;
+        let path = follow_from(&layer.base, &expanded);
+        // It was quoted, or no shell was involved, and would silently match nothing.
+        if path.entry == Entry::Absent {
+            require_literal(written)?;
+        }
+        Ok(path)
     }
 }

@@ -1,29 +1,29 @@
 //! The rules that `--git` makes of the repositories in the roots.
 
-use std::path::PathBuf;
-
 use super::RuleBuilder;
-use crate::git::{GitUser, Repository, Search};
+use super::limits::Protection;
+use crate::git::user::GitUser;
+use crate::git::{Repository, Search};
 use crate::paths::links::Followed;
+use crate::paths::listing::Listing;
 use crate::text::shown;
-use crate::{Access, Entry, GitAccess, Origin, Policy, Reason, Result, Variables};
+use crate::{Access, Entry, GitAccess, Origin, Policy, Reason, Result};
 
 impl RuleBuilder<'_> {
+    /// Also returns the controls of the roots that are laid out as git folders.
     pub(super) fn find_repositories(
         &mut self,
-        roots: &[PathBuf],
-        variables: &Variables,
-    ) -> Result<Vec<Repository>> {
-        let user = GitUser::new(&self.policy.folders.home, variables);
-        let mut repositories = Vec::new();
+        roots: &[Listing],
+        user: &GitUser,
+    ) -> Result<(Vec<Repository>, Vec<Followed>)> {
+        let (mut repositories, mut top_controls) = (Vec::new(), Vec::new());
         let workspace = self.policy.workspace.clone();
-        let unwritable = (!roots.contains(&workspace)).then_some((&workspace, false));
-        for (folder, is_root) in roots.iter().map(|root| (root, true)).chain(unwritable) {
-            let mut search = Search::new(&user, self.policy.git == GitAccess::Commit);
-            if is_root {
-                search.root(folder)?;
-            }
-            if *folder == workspace {
+        let is_a_root = roots.iter().any(|root| root.path() == workspace);
+        for root in roots.iter().map(Some).chain((!is_a_root).then_some(None)) {
+            let folder = root.map_or(&*workspace, Listing::path);
+            let mut search = Search::new(user, self.keeps_controls());
+            root.map_or(Ok(()), |root| search.root(root))?;
+            if folder == workspace {
                 search.enclosing(folder)?;
                 for repository in search.repositories.iter().filter(|found| found.is_confirmed) {
                     self.policy
@@ -32,16 +32,24 @@ impl RuleBuilder<'_> {
                     self.policy.shown.push(repository.work_tree.clone());
                 }
             }
-            if search.is_incomplete && self.policy.git != GitAccess::Full {
-                self.policy.crowded_roots.push(folder.clone());
+            if self.policy.git != GitAccess::Full {
+                self.policy.crowded_roots.extend(search.is_incomplete.then(|| folder.to_owned()));
+                top_controls.append(&mut search.top_controls);
             }
             repositories.append(&mut search.repositories);
         }
-        Ok(repositories)
+        Ok((repositories, top_controls))
+    }
+
+    /// Whether the controls in a writable git folder stay protected. A layer that lowers `commit`
+    /// to `read` must not thereby open those of a git folder that is a root.
+    fn keeps_controls(&self) -> bool {
+        let mut asked = self.layers.list.iter().map(|layer| layer.settings.git);
+        self.policy.git != GitAccess::Full && asked.any(|git| git == Some(GitAccess::Commit))
     }
 
     /// Makes git folders outside the roots writable, where committing in a root needs them.
-    pub(super) fn open_git_folders(&mut self, repository: &Repository) {
+    pub(super) fn open_git_folders(&mut self, repository: &Repository, idle: &[Protection]) {
         let Policy { paths, workspace, git, .. } = &self.policy;
         let worked_in = if workspace.starts_with(&repository.work_tree) {
             workspace
@@ -53,7 +61,8 @@ impl RuleBuilder<'_> {
         }
         for folder in repository.folders.iter().rev().filter(|folder| folder.entry == Entry::Folder)
         {
-            if self.policy.paths.closest(&folder.real).is_some() {
+            let is_protected = idle.iter().any(|(path, _)| folder.real.starts_with(&path.real));
+            if is_protected || self.policy.paths.closest(&folder.real).is_some() {
                 continue;
             }
             if repository.is_confirmed {
@@ -91,8 +100,10 @@ impl RuleBuilder<'_> {
             control.links.is_empty()
                 && repository.folders.iter().any(|folder| control.real.starts_with(&folder.real))
         };
-        for control in &repository.controls {
-            if git == GitAccess::Commit || !is_in_git_folder(control) {
+        // Under `commit` a submodule may be checked out, and the check after the run sees to it.
+        let vacancies = repository.vacancies.iter().filter(|_| git == GitAccess::Read);
+        for control in repository.controls.iter().chain(vacancies) {
+            if self.keeps_controls() || !is_in_git_folder(control) {
                 self.protect(control, Reason::GitControl)?;
             }
         }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::RuleBuilder;
-use crate::paths::links::Followed;
+use crate::paths::links::{Followed, follow_from};
 use crate::paths::wide::is_too_wide;
 use crate::settings::layers::Layer;
 use crate::text::shown;
@@ -46,6 +46,7 @@ impl<'a> RuleBuilder<'a> {
                 || self.policy.paths.access(&root.real) == Access::Write
             {
                 self.insert(&root.real, Access::Write, root.entry, Reason::Root, &layer.origin);
+                self.asked_roots.insert(root.real);
             } else {
                 let path = shown(&root.real);
                 self.policy
@@ -56,7 +57,7 @@ impl<'a> RuleBuilder<'a> {
         let Policy { workspace, paths, mode, notices, .. } = &mut *self.policy;
         if *mode == Mode::WorkspaceWrite && paths.access(workspace) != Access::Write {
             notices.push(format!(
-                "{} is read-only, as it is or holds a home folder: work in a project's folder, or pass `--write .`",
+                "{} is read-only, as it is no project's folder but one such as home or ~/.config: work in a project's folder, or pass `--write .`",
                 shown(workspace)
             ));
         }
@@ -80,7 +81,12 @@ impl<'a> RuleBuilder<'a> {
         let Policy { workspace, temp, cache, mode, folders, .. } = &*self.policy;
         let mut roots = vec![(temp.clone(), Reason::Temp), (cache.clone(), Reason::Cache)];
         self.exposed.insert(folders.scratch.clone());
-        if !is_too_wide(workspace, &folders.home) {
+        let projects = self.layers.list.iter().map(|layer| &layer.base);
+        self.exposed.extend(projects.filter(|project| *project != workspace).cloned());
+        // `XDG_CONFIG_HOME`, or a link at `~/.config`, may lead anywhere.
+        let settings =
+            folders.config.parent().map(|folder| follow_from(&folders.home, folder).real);
+        if !is_too_wide(workspace, &folders.home) && settings.as_ref() != Some(workspace) {
             self.exposed.insert(workspace.clone());
             roots.extend(
                 (*mode == Mode::WorkspaceWrite).then(|| (workspace.clone(), Reason::Workspace)),
