@@ -13,5 +13,7 @@ mod manual;
 mod report;
 mod run;
 mod scratch;
+mod set_aside;
 mod settings;
+mod untrusted;
 mod windows_plan;

@@ -26,6 +26,7 @@ fn the_self_check_refuses_a_sandbox_exec_that_enforces_nothing() {
             ask: None,
             progress: Arc::new(|_| {}),
             on_stop: None,
+            on_change: Arc::new(|_| {}),
         };
         let checker = Checker {
             checked: |request| stand_in.launch(request),

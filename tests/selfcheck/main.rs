@@ -102,6 +102,7 @@ impl Machine {
             ask: None,
             progress: Arc::new(|_| {}),
             on_stop: None,
+            on_change: Arc::new(|_| {}),
         };
         self.with_checker(|checker| Ok(checker.launch_checked(request, os_build)?.guarantees))
     }

@@ -134,6 +134,7 @@ impl Sandbox {
             ask: None,
             progress: Arc::new(|_| {}),
             on_stop: None,
+            on_change: Arc::new(|_| {}),
         };
         hedgerow_windows::launch(request, &fallbacks)
     }

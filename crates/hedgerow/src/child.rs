@@ -5,7 +5,9 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::sync::{Arc, Weak};
 
 use hedgerow_policy::launch::{Ending, Launched, Tree};
-use hedgerow_policy::{Backend, DenialLog, Error, Guarantees, Report, Result};
+use hedgerow_policy::{Backend, DenialLog, Error, Guarantees, Level, Report, Result};
+
+use crate::inspection::Inspection;
 
 /// A confined command and every process that it started.
 ///
@@ -20,6 +22,7 @@ pub struct Child {
     pub stderr: Option<PipeReader>,
     pub(crate) launched: Launched,
     pub(crate) denials: DenialLog,
+    pub(crate) inspection: Arc<Inspection>,
 }
 
 /// What a finished command wrote to its pipes, and the report of its run.
@@ -116,7 +119,15 @@ impl Child {
     }
 
     fn report(&self, ending: Ending) -> Report {
-        Report::new(self.backend(), ending, self.guarantees().clone(), &self.denials)
+        let mut report =
+            Report::new(self.backend(), ending, self.guarantees().clone(), &self.denials);
+        let outcome = self.inspection.finish();
+        if outcome.is_partial {
+            let why = "the roots are too large to search them all for new repositories";
+            report.guarantees.protected.lower(Level::Partial, why);
+        }
+        report.set_aside = outcome.set_aside;
+        report
     }
 }
 

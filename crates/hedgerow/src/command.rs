@@ -10,6 +10,7 @@ use hedgerow_policy::launch::{Answer, Ask, Request};
 use hedgerow_policy::text::shown;
 use hedgerow_policy::{Denial, DenialLog, Error, Report, Result, real_path, same_variable};
 
+use crate::inspection::Inspection;
 use crate::{Child, Output, Policy, Stdio, backend, scratch, selfcheck};
 
 type Listener<T> = Arc<dyn Fn(&T) + Send + Sync>;
@@ -195,6 +196,9 @@ impl Command {
         let (their_stderr, stderr) = output(&self.stderr)?;
 
         let denials = self.on_denial.clone().map(DenialLog::with_listener).unwrap_or_default();
+        let inspection = Arc::new(Inspection::begin(&policy));
+        // Weak, so that the check comes when the child goes, whatever the back end still holds.
+        let listener = Arc::downgrade(&inspection);
         let mut request = Request {
             policy,
             program: self.program.clone(),
@@ -205,10 +209,16 @@ impl Command {
             ask: self.ask.clone(),
             progress: Arc::clone(&self.on_progress),
             on_stop: self.on_stop.clone(),
+            on_change: Arc::new(move |change| {
+                if let Some(inspection) = listener.upgrade() {
+                    inspection.record(change);
+                }
+            }),
         };
         self.policy.caches.refresh(&mut request);
         Ok(move || {
-            Ok(Child { stdin, stdout, stderr, launched: selfcheck::launch(request)?, denials })
+            let launched = selfcheck::launch(request)?;
+            Ok(Child { stdin, stdout, stderr, launched, denials, inspection })
         })
     }
 

@@ -26,6 +26,7 @@ mod builder;
 mod caches;
 mod child;
 mod command;
+mod inspection;
 mod policy;
 mod scratch;
 #[doc(hidden)]
@@ -38,7 +39,7 @@ pub use command::Command;
 pub use hedgerow_policy::launch::Answer;
 pub use hedgerow_policy::{
     Action, Backend, Denial, Error, ErrorKind, GitAccess, Guarantee, Guarantees, Level, Mode,
-    Report, Result,
+    Report, Result, SetAside,
 };
 pub use policy::{Decision, Policy};
 pub use stdio::Stdio;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, DenialLog, Guarantees, Policy, Result};
+use crate::{Backend, Change, DenialLog, Guarantees, Policy, Result};
 
 /// A back end's plan as `hedgerow plan` shows it.
 #[derive(Clone, Debug, Serialize)]
@@ -67,6 +67,8 @@ pub struct Request {
     pub progress: Arc<dyn Fn(&str) + Send + Sync>,
     /// Hears the signal when job control stops the command. Unix only.
     pub on_stop: Option<Arc<dyn Fn(i32) + Send + Sync>>,
+    /// Hears what the check after the run is to look at. Only Linux has anything to say.
+    pub on_change: Arc<dyn Fn(Change) + Send + Sync>,
 }
 
 /// A command that has started.

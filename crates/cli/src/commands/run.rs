@@ -14,7 +14,7 @@ use crate::ask::Asker;
 use crate::options::PolicyOptions;
 use crate::output::denials;
 use crate::output::report_file::ReportFile;
-use crate::output::say;
+use crate::output::{say, set_aside};
 
 const TIMED_OUT: u8 = 124;
 
@@ -91,6 +91,8 @@ impl Run {
                 });
             }
         }
+        // Even under --quiet, as Hedgerow itself has changed these files.
+        set_aside::summary(&report).iter().for_each(say);
         if report.timed_out {
             self.tell("the time limit ended the command");
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod denials;
 pub(crate) mod report_file;
+pub(crate) mod set_aside;
 
 use std::fmt::Display;
 use std::io::{self, Write};

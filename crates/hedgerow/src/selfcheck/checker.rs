@@ -190,6 +190,7 @@ impl<B: CheckedBackend> Checker<B> {
             ask: None,
             progress: Arc::new(|_| {}),
             on_stop: None,
+            on_change: Arc::new(|_| {}),
         };
         let launched = self.checked.launch(request, fallbacks)?;
         let ending = launched.tree.wait()?;

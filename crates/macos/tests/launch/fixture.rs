@@ -65,6 +65,7 @@ impl Mac {
             ask: None,
             progress: Arc::new(|_| {}),
             on_stop: None,
+            on_change: Arc::new(|_| {}),
         }
     }
 

@@ -107,6 +107,7 @@ impl Task {
             ask: None,
             progress: Arc::new(|_| ()),
             on_stop: None,
+            on_change: Arc::new(|_| {}),
         };
         let ending = launch_for(request, fallbacks, self.audience)?.tree.wait()?;
         let mut bytes = Vec::new();

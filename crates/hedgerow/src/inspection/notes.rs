@@ -1,0 +1,161 @@
+//! What is known about one run's changes, and the check that follows from it.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use hedgerow_policy::{
+    Access, Entry, Fingerprint, Grounds, PathRules, Reason, SetAside, findings, fingerprints,
+    real_path,
+};
+use serde::{Deserialize, Serialize};
+
+use super::search::search;
+use super::set_aside::{set_aside, unlock};
+
+/// What is known from the start.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Heading {
+    grounds: Grounds,
+    started: SystemTime,
+}
+
+/// What is learnt during a run. Paths are system strings, which JSON keeps exact.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Note {
+    /// A folder to check, and the user's triggers in it.
+    Site { folder: OsString, known: Vec<Fingerprint> },
+    /// More of the user's triggers.
+    Known(Vec<Fingerprint>),
+    /// A folder to search.
+    Arrival(OsString),
+    /// A folder to search, into which the user's files may have been moved.
+    Granted(OsString),
+    /// The roots were searched before the run, and are to be searched again.
+    Surveyed { is_complete: bool },
+    /// Something was set aside, and no report has said so yet.
+    Untold(SetAside),
+}
+
+pub(super) struct Notes {
+    heading: Heading,
+    sites: BTreeSet<PathBuf>,
+    known: BTreeSet<Fingerprint>,
+    arrivals: BTreeSet<PathBuf>,
+    granted: BTreeSet<PathBuf>,
+    was_survey_complete: Option<bool>,
+    untold: Vec<SetAside>,
+}
+
+impl From<Heading> for Notes {
+    fn from(heading: Heading) -> Self {
+        let (sites, known, arrivals, granted, untold) = Default::default();
+        Self { heading, sites, known, arrivals, granted, was_survey_complete: None, untold }
+    }
+}
+
+impl Notes {
+    pub(super) fn new(grounds: Grounds, started: SystemTime) -> Self {
+        Heading { grounds, started }.into()
+    }
+
+    pub(super) fn heading(&self) -> &Heading {
+        &self.heading
+    }
+
+    pub(super) fn rules(&self) -> &PathRules {
+        &self.heading.grounds.rules
+    }
+
+    pub(super) fn add(&mut self, note: Note) {
+        match note {
+            Note::Site { folder, known } => {
+                self.sites.insert(folder.into());
+                self.known.extend(known);
+            }
+            Note::Known(known) => self.known.extend(known),
+            Note::Arrival(folder) => self.arrivals.extend([folder.into()]),
+            Note::Granted(folder) => self.granted.extend([folder.into()]),
+            Note::Surveyed { is_complete } => {
+                self.was_survey_complete = Some(is_complete);
+                self.heading.grounds.absent_names_may_appear = true;
+            }
+            Note::Untold(entry) => self.untold.push(entry),
+        }
+    }
+
+    /// Finds the user's triggers in the roots, before a command that nobody will watch.
+    pub(super) fn survey(&self) -> Vec<Note> {
+        if self.was_survey_complete.is_some() {
+            return Vec::new();
+        }
+        let found = search(self.rules(), self.roots());
+        let site = |folder: PathBuf| {
+            let known = fingerprints(&folder, self.rules());
+            Note::Site { folder: folder.into(), known }
+        };
+        let surveyed = Note::Surveyed { is_complete: found.is_complete };
+        found.sites.into_iter().map(site).chain([surveyed]).collect()
+    }
+
+    /// Sets aside what is not the user's. Also says whether the search of the roots was cut short.
+    pub(super) fn check(&self) -> (Vec<SetAside>, bool) {
+        let mut tops = Vec::from_iter(self.arrivals.union(&self.granted).cloned());
+        tops.extend(self.was_survey_complete.map(|_| self.roots()).unwrap_or_default());
+        let found = search(self.rules(), tops);
+        let mut report = self.untold.clone();
+        let mut handled = BTreeSet::new();
+        for site in self.sites.union(&found.sites) {
+            let was_noted = self.sites.contains(site);
+            if was_noted {
+                unlock(self.rules(), site);
+            }
+            // Nothing is known of what it held before, unless a complete search found it empty.
+            let may_be_users = !was_noted
+                && self.was_survey_complete != Some(true)
+                && !site.ancestors().any(|above| self.arrivals.contains(above));
+            for finding in findings(site, &self.heading.grounds, &self.known) {
+                // What a link now leads to is another place, and may be the user's.
+                if real_path(site) == *site
+                    && (!may_be_users || self.has_changed(&finding.path))
+                    && handled.insert(finding.path.clone())
+                {
+                    report.push(set_aside(self.rules(), &finding));
+                }
+            }
+        }
+        (report, self.was_survey_complete.is_some() && !found.is_complete)
+    }
+
+    fn roots(&self) -> Vec<PathBuf> {
+        let roots = self.rules().iter().filter(|rule| {
+            rule.access == Access::Write
+                && rule.entry != Entry::File
+                && !matches!(rule.reason, Reason::Temp | Reason::Cache)
+        });
+        roots.map(|rule| rule.path.clone()).collect()
+    }
+
+    fn has_changed(&self, path: &Path) -> bool {
+        // Files are stamped by a coarser clock.
+        let since = self.heading.started - Duration::from_millis(20);
+        path.symlink_metadata()
+            .ok()
+            .and_then(|found| changed_at(&found))
+            .is_none_or(|at| at >= since)
+    }
+}
+
+/// The time that a command cannot set back, where the system has one.
+fn changed_at(found: &std::fs::Metadata) -> Option<SystemTime> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let time =
+            Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
+        SystemTime::UNIX_EPOCH.checked_add(time)
+    }
+    #[cfg(not(unix))]
+    found.modified().ok().max(found.created().ok())
+}
