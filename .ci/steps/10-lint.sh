@@ -1,13 +1,14 @@
 # shellcheck shell=bash
-# Formatting, and the linters of what is not Rust.
+# Formatting, the dependencies' licences and duplicates, and the linters of what is not Rust.
 
 needs() {
   debian_packages shellcheck
-  for program in actionlint ruff mypy; do conda_program "$program"; done
+  for program in actionlint cargo-deny ruff mypy; do conda_program "$program"; done
 }
 
 check() {
   cargo fmt --all --check
+  cargo deny --locked check --hide-inclusion-graph licenses bans sources
   git grep -lzE '^(#!.*\b(ba)?sh|# shellcheck shell=.*)$' -- ':!*.rs' ':!*.md' ':!*.yml' | xargs -0 shellcheck -x
   actionlint
   git ls-files -z '*.py' | xargs -0 ruff check --no-cache

@@ -23,6 +23,5 @@ lint_scripts() {
 
 check() {
   lint_scripts
-  cargo build --locked --bin hedgerow
-  tests/network/run "${CARGO_TARGET_DIR:-target}/debug/hedgerow"
+  tests/network/run
 }

@@ -1,11 +1,10 @@
 # shellcheck shell=bash
-# The conformance suite in every Linux setup. The tests step has run all of it on `namespaces`.
+# The conformance suite in each Linux setup with a current kernel. The tests step has run all of it on `namespaces`.
 
 needs() {
   debian_packages git perl strace
 }
 
 check() {
-  cargo build --workspace --locked
   scripts/conformance --sample
 }
