@@ -1,8 +1,9 @@
 // `hedgerow mcp`, driven by both generations of the official TypeScript client.
 
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import fs from "node:fs";
+import readline from "node:readline";
 import test from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -165,3 +166,67 @@ for (const [version, generation] of Object.entries(generations)) {
     }
   });
 }
+
+/** A server that gets lines as they are, and `answer` for the next message from it. */
+function rawServer(t) {
+  const home = makeHome(t);
+  const server = spawn("hedgerow", ["mcp"], { cwd: home.at("ws"), env: home.env, stdio: ["pipe", "pipe", "inherit"] });
+  t.after(() => server.stdin.end());
+  const lines = readline.createInterface(server.stdout)[Symbol.asyncIterator]();
+  const send = (line) => server.stdin.write(Buffer.concat([Buffer.from(line), Buffer.from("\n")]));
+  const request = (id, method, params) => send(JSON.stringify({ jsonrpc: "2.0", id, method, params }));
+  const answer = async () => JSON.parse((await lines.next()).value);
+  async function initialize() {
+    request(0, "initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "test", version: "1" } });
+    assert((await answer()).result.serverInfo);
+    request(undefined, "notifications/initialized");
+  }
+  return { send, request, answer, initialize };
+}
+
+test("every malformed request is answered, and the session goes on", { timeout: 120_000 }, async (t) => {
+  const { send, request, answer, initialize } = rawServer(t);
+  const start = '{"jsonrpc":"2.0","id":7,"method":';
+  async function sendEach() {
+    // These are owed nothing.
+    for (const line of ["", '{"jsonrpc":"2.0","method":"notifications/initialized"}', '{"jsonrpc":"2.0","id":1,"result":{}}']) send(line);
+    for (const [line, id, code] of [
+      ["not JSON", null, -32700],
+      [Buffer.from([0xff, 0xfe]), null, -32700],
+      [start, 7, -32700],
+      [`${start}"ping","params":${"[".repeat(1000)}`, 7, -32700],
+      [`${start}"${"x".repeat(17 << 20)}"}`, 7, -32600],
+      [`${start}5}`, 7, -32600],
+      [`${start}"tools/call","params":5}`, 7, -32600],
+      ['{"id":"a","method":"ping"}', "a", -32600],
+      ['{"jsonrpc":"2.0","id":7}', 7, -32600],
+      ['{"jsonrpc":"2.0","id":null,"method":"ping"}', null, -32600],
+      ['{"jsonrpc":"2.0","id":{},"method":"ping"}', null, -32600],
+      ["[]", null, -32600],
+      ["5", null, -32600],
+    ]) {
+      send(line);
+      const { id: answered, error } = await answer();
+      assert.deepEqual([answered, error?.code], [id, code], String(line).slice(0, 80));
+    }
+  }
+  await sendEach();
+  await initialize();
+  await sendEach();
+  for (const [method, code] of [["tools/call", -32602], ["no/such", -32601]]) {
+    request(8, method, { name: 5 });
+    assert.equal((await answer()).error.code, code);
+  }
+  request(9, "ping");
+  assert.deepEqual((await answer()).result, {});
+});
+
+test("concurrent calls start no more background commands than the limit", async (t) => {
+  const { request, answer, initialize } = rawServer(t);
+  await initialize();
+  const ids = Array.from({ length: 70 }, (_, index) => index + 1);
+  for (const id of ids) request(id, "tools/call", { name: "start", arguments: { command: "exec sleep 600" } });
+  const results = (await Promise.all(ids.map(answer))).map(({ result }) => result);
+  assert.equal(results.filter((result) => !result.isError).length, 64);
+  assert.match(results.find((result) => result.isError).content[0].text, /64 commands are running/);
+});

@@ -1,17 +1,20 @@
 //! `hedgerow mcp`: confined commands as tools of the Model Context Protocol.
 
 mod capture;
+mod connection;
 mod consent;
 mod job;
 mod server;
 mod tools;
 
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 
 use hedgerow::{Error, Result};
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 
+use self::connection::Connection;
 use self::server::Server;
 use crate::options::PolicyOptions;
 use crate::output::say;
@@ -38,7 +41,7 @@ impl Mcp {
             .build()
             .map_err(|error| Error::system("start the server", error))?;
         let served = runtime.block_on(serve(Server::new(self.options)));
-        // A thread may still be reading standard input.
+        // A name may still be being looked up.
         runtime.shutdown_background();
         served.map(|()| ExitCode::SUCCESS)
     }
@@ -48,8 +51,13 @@ async fn serve(server: Server) -> Result<()> {
     let failed = |cause: &dyn std::fmt::Display| {
         Error::settings(format!("the session failed: {cause}"), "start this from an MCP client")
     };
-    match server.serve(rmcp::transport::stdio()).await {
-        Ok(session) => session.waiting().await.map(drop).map_err(|error| failed(&error)),
+    let connection = Connection::open().map_err(|error| Error::system("read requests", error))?;
+    let is_established = connection.is_established.clone();
+    match server.serve(connection).await {
+        Ok(session) => {
+            is_established.store(true, Ordering::Relaxed);
+            session.waiting().await.map(drop).map_err(|error| failed(&error))
+        }
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(failed(&error)),
     }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use hedgerow::{Command, Error, Policy, Result};
 use hedgerow_policy::{parse_duration, real_path, real_workspace};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest,
+    CustomResult, ErrorCode, Implementation, ListToolsResult, PaginatedRequestParams,
+    ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -29,6 +30,8 @@ pub(super) struct Server {
     /// Resolved anew for each command, so that a repository made meanwhile is protected.
     options: PolicyOptions,
     background: Mutex<Background>,
+    /// Held from finding room for a background command until it is in that room.
+    starting: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -50,6 +53,20 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> std::result::Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(tools::all()))
+    }
+
+    /// The library also brings a known method here, if its parameters are malformed.
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        _: RequestContext<RoleServer>,
+    ) -> std::result::Result<CustomResult, ErrorData> {
+        Err(match &*request.method {
+            method @ ("initialize" | "tools/call" | "tools/list") => {
+                ErrorData::invalid_params(format!("these are not the parameters of {method}"), None)
+            }
+            _ => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None),
+        })
     }
 
     async fn call_tool(
@@ -77,7 +94,7 @@ impl ServerHandler for Server {
 
 impl Server {
     pub(super) fn new(options: PolicyOptions) -> Self {
-        Self { options, background: Mutex::default() }
+        Self { options, background: Mutex::default(), starting: Default::default() }
     }
 
     async fn launch(
@@ -116,6 +133,7 @@ impl Server {
     }
 
     async fn start(&self, command: Command) -> Result<Value> {
+        let _turn = self.starting.lock().await;
         self.background().make_room()?;
         let job = Arc::new(Job::start(command).await?);
         let background = &mut *self.background();
