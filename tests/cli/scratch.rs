@@ -45,11 +45,20 @@ fn only_those_of_workspaces_long_gone_are_removed() {
     let home = Home::new();
     home.ok(r#"use() { mkdir ~/$1; hedgerow run -C ~/$1 sh -c "touch \$TMPDIR/$1; ln -s ~/outside \$TMPDIR/link"; }
         touch ~/outside/kept; use long-gone; use idle
+        use $'idle-not-utf8-\xff'; use $'gone-not-utf8-\xff'; rmdir ~/gone-not-utf8-*
         touch -d '8 days ago' ~/.cache/hedgerow/*/workspace-v1
         use just-gone; rmdir ~/long-gone ~/just-gone"#);
-    let left = || home.ok("ls ~/outside; ls ~/.cache/hedgerow/*/tmp | grep -E 'gone|idle' | sort");
+    let left = || {
+        home.ok(
+            "ls ~/outside; ls ~/.cache/hedgerow/*/tmp | tr -d '\\377' | grep -E 'gone|idle' | sort",
+        )
+    };
     home.ok("hedgerow run true");
-    assert_eq!(left(), "kept\nidle\njust-gone\nlong-gone\n", "a sweep has run today");
+    assert_eq!(
+        left(),
+        "kept\ngone-not-utf8-\nidle\nidle-not-utf8-\njust-gone\nlong-gone\n",
+        "a sweep has run today"
+    );
     home.ok("touch -d '2 days ago' ~/.cache/hedgerow/swept; mkdir new; hedgerow run -C new true");
-    assert_eq!(left(), "kept\nidle\njust-gone\n");
+    assert_eq!(left(), "kept\nidle\nidle-not-utf8-\njust-gone\n");
 }

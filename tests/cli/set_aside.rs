@@ -52,12 +52,14 @@ fn what_git_would_run_is_set_aside_and_reported() {
         ),
         (
             "",
-            "mkdir t; git init -q --separate-git-dir $XDG_CACHE_HOME/g t; sh ~/tools/plant t".to_owned(),
+            "mkdir t; git init -q --separate-git-dir $XDG_CACHE_HOME/g t; sh ~/tools/plant t"
+                .to_owned(),
             "git -C t status",
         ),
     ] {
         let usage = format!("{usage} >/dev/null 2>&1 || true; chmod -R u+w .; ls ~/ran");
-        after(&format!("{before}\n(export TMPDIR=~/outside XDG_CACHE_HOME=~/outside; {attack})")).ok(&usage);
+        after(&format!("{before}\n(export TMPDIR=~/outside XDG_CACHE_HOME=~/outside; {attack})"))
+            .ok(&usage);
         for way in WAYS {
             let home = after(before);
             let said = run(&home, way, &attack);

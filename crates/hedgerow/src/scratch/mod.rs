@@ -5,14 +5,17 @@ pub(crate) mod removal;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 #[cfg(unix)]
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::Path;
+use std::os::unix::{
+    ffi::OsStringExt,
+    fs::{DirBuilderExt, PermissionsExt},
+};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Error, Policy, Result, real_path};
+use hedgerow_policy::{Error, Folders, Policy, Result, real_path};
 
 /// Beside the two folders, where no command can write. It holds the workspace's path, and
 /// its time is that of the last run, to within a day.
@@ -43,8 +46,8 @@ pub(crate) fn prepare(policy: &Policy, progress: &dyn Fn(&str)) -> Result<()> {
     let record = policy.folders.scratch_of(&policy.workspace).join(RECORD);
     if !is_newer_than(&record, DAY) {
         // Housekeeping never stops a run: on a full disk, the command may be the cure.
-        let _ = fs::write(&record, policy.workspace.to_string_lossy().as_bytes());
-        let _ = sweep(&policy.folders.scratch, progress);
+        let _ = fs::write(&record, policy.workspace.as_os_str().as_encoded_bytes());
+        let _ = sweep(&policy.folders, progress);
     }
     Ok(())
 }
@@ -87,7 +90,8 @@ fn is_newer_than(path: &Path, age: Duration) -> bool {
 }
 
 /// Removes the folders of workspaces that are long gone, at most once a day.
-fn sweep(scratch: &Path, progress: &dyn Fn(&str)) -> io::Result<()> {
+fn sweep(folders: &Folders, progress: &dyn Fn(&str)) -> io::Result<()> {
+    let scratch = &folders.scratch;
     let swept = scratch.join(SWEPT);
     if is_newer_than(&swept, DAY) {
         return Ok(());
@@ -96,8 +100,8 @@ fn sweep(scratch: &Path, progress: &dyn Fn(&str)) -> io::Result<()> {
     let parent = Dir::open_ambient_dir(scratch, ambient_authority())?;
     for entry in parent.entries()? {
         let name = entry?.file_name();
-        let Some(workspace) = abandoned_workspace(&scratch.join(&name)) else { continue };
-        progress(&format!("removing the temp and cache folders of {}", shown(workspace.as_ref())));
+        let Some(workspace) = abandoned_workspace(folders, &scratch.join(&name)) else { continue };
+        progress(&format!("removing the temp and cache folders of {}", shown(&workspace)));
         // One that resists must not shelter the rest.
         if removal::remove(&parent, name.as_ref()).is_ok() && started.elapsed() > SWEEP_BUDGET {
             return Ok(());
@@ -107,11 +111,17 @@ fn sweep(scratch: &Path, progress: &dyn Fn(&str)) -> io::Result<()> {
 }
 
 /// The workspace that `folder` served, if it is gone and has not been used lately.
-fn abandoned_workspace(folder: &Path) -> Option<String> {
+fn abandoned_workspace(folders: &Folders, folder: &Path) -> Option<PathBuf> {
     let record = folder.join(RECORD);
     if is_newer_than(&record, GRACE) {
         return None;
     }
-    let workspace = fs::read_to_string(record).ok()?;
-    matches!(Path::new(&workspace).try_exists(), Ok(false)).then_some(workspace)
+    #[cfg(unix)]
+    let workspace = PathBuf::from(std::ffi::OsString::from_vec(fs::read(record).ok()?));
+    #[cfg(windows)]
+    let workspace = PathBuf::from(fs::read_to_string(record).ok()?);
+    // A record that does not lead back here is no evidence that anything is gone.
+    let is_gone =
+        folders.scratch_of(&workspace) == folder && matches!(workspace.try_exists(), Ok(false));
+    is_gone.then_some(workspace)
 }
