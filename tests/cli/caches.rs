@@ -202,7 +202,9 @@ fn what_a_command_plants_in_its_cache_leads_nowhere() {
     for (place, plant) in [
         ("npm", "ln -s ~/outside"),
         ("npm/.hedgerow-mirror-v1", "ln -s ~/outside"),
-        ("npm/npmrc", "ln -s ~/outside/f"),
+        ("settings", "ln -s ~/outside"),
+        ("$npm_config_userconfig", "ln -s ~/outside/f"),
+        ("$npm_config_userconfig", "mkfifo"),
         ("npm/_cacache/index-v5/a", "ln -s ~/outside"),
         ("npm/_cacache/index-v5/a/f", "ln -s ~/outside/f"),
         ("npm/_cacache/index-v5/a/f", "mkfifo"),
@@ -212,7 +214,7 @@ fn what_a_command_plants_in_its_cache_leads_nowhere() {
             "hedgerow run sh -ec 'cd $XDG_CACHE_HOME; rm -rf {place}; {plant} {place}'"
         ));
         home.ok("sleep 0.02; touch ~/.npmrc ~/.npm/_cacache/tmp ~/.npm/_cacache/index-v5/a/f");
-        let read = "hedgerow run sh -c 'cd $XDG_CACHE_HOME/npm; cat _cacache/*/*/f npmrc'";
+        let read = "hedgerow run sh -c 'cd $XDG_CACHE_HOME/npm; cat _cacache/*/*/f $npm_config_userconfig'";
         assert_eq!(home.ok(read), "content\nindex\nfund=false\n", "{place}");
         assert_eq!(home.ok("cd ~/outside; ls -A; cat f"), "f\nsafe\n", "{place}");
     }

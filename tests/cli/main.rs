@@ -10,6 +10,7 @@ mod import;
 mod init;
 mod inspect;
 mod manual;
+mod remedies;
 mod report;
 mod run;
 mod scratch;

@@ -5,7 +5,7 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::sync::{Arc, Weak};
 
 use hedgerow_policy::launch::{Ending, Launched, Tree};
-use hedgerow_policy::{Backend, DenialLog, Error, Guarantees, Level, Report, Result};
+use hedgerow_policy::{Backend, DenialLog, Error, Guarantees, Level, Report, Result, Withheld};
 
 use crate::inspection::Inspection;
 
@@ -22,6 +22,7 @@ pub struct Child {
     pub stderr: Option<PipeReader>,
     pub(crate) launched: Launched,
     pub(crate) denials: DenialLog,
+    pub(crate) withheld: Withheld,
     pub(crate) inspection: Arc<Inspection>,
 }
 
@@ -127,6 +128,8 @@ impl Child {
             report.guarantees.protected.lower(Level::Partial, why);
         }
         report.set_aside = outcome.set_aside;
+        let has_failed = report.exit_code.filter(|_| !report.timed_out).map(|code| code != 0);
+        report.hints = self.withheld.hints(has_failed, &report.denials, self.denials.ended());
         report
     }
 }

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use hedgerow_policy::launch::{Answer, Ask, Request};
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Denial, DenialLog, Error, Report, Result, real_path, same_variable};
+use hedgerow_policy::{
+    Denial, DenialLog, Error, Report, Result, Withheld, real_path, same_variable,
+};
 
 use crate::inspection::Inspection;
 use crate::{Child, Output, Policy, Stdio, backend, scratch, selfcheck};
@@ -199,6 +201,7 @@ impl Command {
         let inspection = Arc::new(Inspection::begin(&policy));
         // Weak, so that the check comes when the child goes, whatever the back end still holds.
         let listener = Arc::downgrade(&inspection);
+        let withheld = self.withheld(&policy);
         let mut request = Request {
             policy,
             program: self.program.clone(),
@@ -218,8 +221,16 @@ impl Command {
         self.policy.caches.refresh(&mut request);
         Ok(move || {
             let launched = selfcheck::launch(request)?;
-            Ok(Child { stdin, stdout, stderr, launched, denials, inspection })
+            Ok(Child { stdin, stdout, stderr, launched, denials, withheld, inspection })
         })
+    }
+
+    fn withheld(&self, policy: &hedgerow_policy::Policy) -> Withheld {
+        let words = [&self.program].into_iter().chain(&self.arguments);
+        let line = Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ");
+        let is_absent = |name: &&String| !policy.environment.contains_key(OsStr::new(name));
+        let dropped = policy.dropped_secrets.iter().filter(is_absent).cloned().collect();
+        Withheld::new(&line, dropped, !policy.gpu && policy.mode != crate::Mode::DangerFullAccess)
     }
 
     /// The policy with this command's variables and time limit.

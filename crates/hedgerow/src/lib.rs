@@ -38,8 +38,8 @@ pub use child::{Child, Handle, Output};
 pub use command::Command;
 pub use hedgerow_policy::launch::Answer;
 pub use hedgerow_policy::{
-    Action, Backend, Denial, Error, ErrorKind, GitAccess, Guarantee, Guarantees, Level, Mode,
-    Report, Result, SetAside,
+    Action, Backend, Denial, Error, ErrorKind, GitAccess, Guarantee, Guarantees, Hint, HintKind,
+    Level, Mode, Report, Result, SetAside, Weight,
 };
 pub use policy::{Decision, Policy};
 pub use stdio::Stdio;

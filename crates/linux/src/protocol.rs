@@ -73,6 +73,8 @@ pub(crate) enum Event {
     Relay,
     /// Carries a connection from the command, meant for this port of the host's.
     HostClient(u16),
+    /// The programs that were still running when the command ended.
+    LeftRunning(Vec<String>),
     Ended(Ending),
 }
 

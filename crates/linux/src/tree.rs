@@ -37,6 +37,26 @@ impl Processes {
         all.filter(move |process| self.contains(*process))
     }
 
+    /// The programs that they run, each once.
+    pub(crate) fn programs(self) -> Vec<String> {
+        // Most commands leave nothing behind, and this is quicker than a look at `/proc`.
+        let any = process::WaitIdOptions::EXITED
+            | process::WaitIdOptions::NOHANG
+            | process::WaitIdOptions::NOWAIT;
+        if process::waitid(process::WaitId::All, any).is_err() {
+            return Vec::new();
+        }
+        let is_alive = |process: &Pid| {
+            stat_field(format!("/proc/{process}").as_ref(), 0).is_some_and(|state| state != "Z")
+        };
+        let names = self
+            .list()
+            .filter(is_alive)
+            .filter_map(|it| std::fs::read(format!("/proc/{it}/comm")).ok());
+        let names = names.map(|name| String::from_utf8_lossy(name.trim_ascii_end()).into_owned());
+        Vec::from_iter(std::collections::BTreeSet::from_iter(names.take(100)))
+    }
+
     /// Sends `signal` to them all, and says whether any took it.
     pub(crate) fn signal(self, signal: i32) -> bool {
         match self {

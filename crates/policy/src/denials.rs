@@ -1,12 +1,15 @@
 //! Collecting a run's denials in bounded memory.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::{Action, Denial};
+use crate::{Action, Denial, Weight};
 
 /// Distinct denials kept for the report; the rest are only counted.
 const MOST_KEPT: usize = 1000;
+/// How many of those places are never given to a probe.
+const RESERVED: usize = 200;
 
 type Listener = Arc<dyn Fn(&Denial) + Send + Sync>;
 
@@ -22,6 +25,7 @@ struct Seen {
     denials: Vec<Denial>,
     positions: HashMap<(Action, String), usize>,
     omitted: u64,
+    ended: Vec<String>,
 }
 
 impl DenialLog {
@@ -37,9 +41,10 @@ impl DenialLog {
         }
         let seen = &mut *self.seen.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (denial.action, denial.target.clone());
+        let room = if denial.weight == Weight::Probe { MOST_KEPT - RESERVED } else { MOST_KEPT };
         if let Some(&position) = seen.positions.get(&key) {
             seen.denials[position].count += denial.count;
-        } else if seen.denials.len() < MOST_KEPT {
+        } else if seen.denials.len() < room {
             seen.positions.insert(key, seen.denials.len());
             seen.denials.push(denial);
         } else {
@@ -47,10 +52,22 @@ impl DenialLog {
         }
     }
 
-    /// The denials so far, and how many more did not fit.
+    /// Notes the programs that were refused time to finish, as the command ended before them.
+    pub fn record_ended(&self, programs: Vec<String>) {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner).ended.extend(programs);
+    }
+
+    /// Those programs.
+    pub fn ended(&self) -> Vec<String> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner).ended.clone()
+    }
+
+    /// The denials so far, the weightiest first, and how many more did not fit.
     pub fn snapshot(&self) -> (Vec<Denial>, u64) {
         let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-        (seen.denials.clone(), seen.omitted)
+        let mut denials = seen.denials.clone();
+        denials.sort_by_key(|denial| Reverse(denial.weight));
+        (denials, seen.omitted)
     }
 }
 
@@ -69,5 +86,15 @@ mod tests {
             (denials.len(), denials[0].count, denials[1].count, omitted),
             (MOST_KEPT, 3, 1, 5)
         );
+    }
+
+    #[test]
+    fn probes_neither_crowd_out_nor_precede_what_matters() {
+        let log = DenialLog::default();
+        let probes = (0..2 * MOST_KEPT).map(|number| format!("/lib/__pycache__/{number}"));
+        for target in probes.chain(["/out/f".to_owned()]) {
+            log.record(Denial::new(Action::Write, target, "rule", "remedy"));
+        }
+        assert_eq!(log.snapshot().0[0].target, "/out/f");
     }
 }

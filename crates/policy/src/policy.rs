@@ -134,6 +134,8 @@ pub struct Policy {
     pub environment: Variables,
     /// Names that were left out of `environment`.
     pub dropped_variables: Vec<OsString>,
+    /// Those of them that look like credentials.
+    pub dropped_secrets: Vec<String>,
     /// Names that the user set or passed on by name, which no default may replace.
     pub chosen_variables: Vec<OsString>,
     /// The workspace's temp folder.
@@ -158,6 +160,8 @@ pub struct Policy {
     pub git_template: Option<PathBuf>,
     /// Roots with too many entries to search them all for repositories.
     pub crowded_roots: Vec<PathBuf>,
+    /// Hidden files of settings, each with the copy that commands get in its place.
+    pub redacted_files: Vec<crate::RedactedFile>,
     /// Writable roots that are made before a run, as they were named as folders and are absent.
     pub roots_to_create: Vec<PathBuf>,
     /// Things that the user should hear, such as a root that was skipped.

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::launch::Ending;
-use crate::{Backend, DenialLog};
+use crate::remedies::{self, is_probe, vetted};
+use crate::{Backend, DenialLog, Hint};
 
 /// The account of one finished run. `--report` writes this as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,10 +24,13 @@ pub struct Report {
     pub timed_out: bool,
     /// How well each part of the policy held.
     pub guarantees: Guarantees,
-    /// What was refused, in the order first seen.
+    /// What was refused: the weightiest first, and otherwise in the order first seen.
     pub denials: Vec<Denial>,
     /// How many more refusals there were once `denials` was full.
     pub denials_omitted: u64,
+    /// What else was withheld, where that may explain how the run ended.
+    #[serde(default)]
+    pub hints: Vec<Hint>,
     /// What this command, or an earlier one that was killed, wrote to make a program run later.
     #[serde(default)]
     pub set_aside: Vec<SetAside>,
@@ -46,6 +50,7 @@ impl Report {
             guarantees,
             denials,
             denials_omitted,
+            hints: Vec::new(),
             set_aside: Vec::new(),
         }
     }
@@ -220,6 +225,20 @@ impl fmt::Display for Action {
     }
 }
 
+/// How much a denial is likely to matter, least first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Weight {
+    /// Tools try this in passing, and go on without it.
+    Probe,
+    /// It may be why the command failed.
+    #[default]
+    Ordinary,
+    /// A protected file of the project's did not change, so even a success may be half done.
+    Unfinished,
+}
+
 /// One thing that the policy refused. The command chose `target`: escape it before printing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -230,13 +249,20 @@ pub struct Denial {
     pub target: String,
     /// The rule that stopped it.
     pub rule: String,
-    /// The narrowest options that would allow it.
+    /// The narrowest options that would allow it. One that starts with `--` is safe to follow
+    /// unread; any other is a sentence for the user.
     pub remedy: String,
     /// How often it was tried.
     pub count: u64,
+    /// How much it is likely to matter.
+    #[serde(default)]
+    pub weight: Weight,
 }
 
 impl Denial {
+    /// How a remedy starts where every way to allow it would open too much.
+    pub const NONE_IS_SAFE: &str = remedies::NONE_IS_SAFE;
+
     #[doc(hidden)]
     pub fn new(
         action: Action,
@@ -244,6 +270,8 @@ impl Denial {
         rule: impl Into<String>,
         remedy: impl Into<String>,
     ) -> Self {
-        Self { action, target: target.into(), rule: rule.into(), remedy: remedy.into(), count: 1 }
+        let target = target.into();
+        let weight = if is_probe(&target) { Weight::Probe } else { Weight::Ordinary };
+        Self { action, target, rule: rule.into(), remedy: vetted(remedy.into()), count: 1, weight }
     }
 }

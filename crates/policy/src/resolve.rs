@@ -33,6 +33,7 @@ impl Sources {
             network: network(&layers, mode)?,
             environment: Default::default(),
             dropped_variables: Vec::new(),
+            dropped_secrets: Vec::new(),
             chosen_variables: Vec::new(),
             temp: scratch.join("tmp"),
             cache: scratch.join("cache"),
@@ -44,6 +45,7 @@ impl Sources {
             unsupervised: latest.unsupervised.unwrap_or_default(),
             git_template: None,
             crowded_roots: Vec::new(),
+            redacted_files: Vec::new(),
             roots_to_create: Vec::new(),
             notices: layers.notices.clone(),
             workspace,
@@ -51,6 +53,7 @@ impl Sources {
         };
         RuleBuilder::new(&mut policy, &layers).build(&self.environment, &own_files)?;
         self.add_environment(&mut policy, &layers)?;
+        crate::redaction::finish(&mut policy, &self.environment);
         Ok(policy)
     }
 
@@ -93,6 +96,10 @@ impl Sources {
         let dropped =
             self.environment.keys().filter(|name| !policy.environment.contains_key(*name));
         policy.dropped_variables = dropped.cloned().collect();
+        let is_secret =
+            |name: &&std::ffi::OsString| crate::looks_secret(name, &self.environment[*name]);
+        let secrets = policy.dropped_variables.iter().filter(is_secret);
+        policy.dropped_secrets = secrets.map(|name| name.to_string_lossy().into_owned()).collect();
         for env in layers.list.iter().map(|layer| &layer.settings.env) {
             let passed = env.pass.iter().map(Into::into);
             policy.chosen_variables.extend(env.set.keys().cloned().chain(passed));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueHint;
-use hedgerow::{Command, Policy, Report, Result};
+use hedgerow::{Command, HintKind, Policy, Report, Result};
 
 use crate::FAILED;
 use crate::agents::agent::Agent;
@@ -81,16 +81,7 @@ impl Run {
 
         let report = self.stand_in_for(self.command(&policy), &policy)?;
 
-        if !report.success() || self.agent.is_some() {
-            denials::summary(&report).iter().for_each(|entry| self.tell(entry));
-            if !report.denials.is_empty() {
-                self.tell(if self.agent.is_some() {
-                    "only the user can allow more, with `hedgerow allow` in their own terminal"
-                } else {
-                    "to keep a permission for this workspace, see `hedgerow allow --help`"
-                });
-            }
-        }
+        self.explain(&report);
         // Even under --quiet, as Hedgerow itself has changed these files.
         set_aside::summary(&report).iter().for_each(say);
         if report.timed_out {
@@ -102,6 +93,23 @@ impl Run {
         // This process is about to end, and on Linux its helper still shares these pages.
         std::mem::forget(policy);
         Ok(end_as(&report))
+    }
+
+    /// Says what was withheld. After a success a person hears only of work that is half done.
+    fn explain(&self, report: &Report) {
+        let tells_all = !report.success() || self.agent.is_some();
+        let entries =
+            if tells_all { denials::summary(report) } else { denials::unfinished(report) };
+        entries.iter().for_each(|entry| self.tell(entry));
+        let hints =
+            report.hints.iter().filter(|hint| tells_all || hint.kind == HintKind::UnfinishedWork);
+        hints.for_each(|hint| self.tell(&hint.message));
+        if self.agent.is_some() && !report.denials.is_empty() {
+            self.tell("only the user can allow more, with `hedgerow allow` in their own terminal");
+        } else if !entries.is_empty() && report.denials.iter().any(|it| it.remedy.starts_with("--"))
+        {
+            self.tell("to keep a permission for this workspace, see `hedgerow allow --help`");
+        }
     }
 
     fn command(&self, policy: &Policy) -> Command {

@@ -175,8 +175,10 @@ impl<'a> Mirror<'a> {
         let is_found_anyway = || {
             policy.workspace.ancestors().any(|above| real_path(&above.join(".cargo")) == self.real)
         };
+        let is_shown = policy.paths.allows(Use::Read, source)
+            || policy.redacted_files.iter().any(|file| file.original == source);
         match (self.treatment)(path) {
-            _ if path.len() > DEEPEST || !policy.paths.allows(Use::Read, source) => Skip,
+            _ if path.len() > DEEPEST || !is_shown => Skip,
             CargoConfig if is_found_anyway() => Skip,
             CargoConfig => {
                 if cfg!(windows) {

@@ -5,7 +5,7 @@
 //! tool, that folder gets a mirror of what the user has downloaded already.
 
 mod mirror;
-mod npmrc;
+mod redacted;
 mod tools;
 
 use std::collections::BTreeSet;
@@ -31,8 +31,6 @@ const STAMPS: &str = ".hedgerow-mirror-v1";
 #[derive(Default)]
 pub(crate) struct Caches {
     redirected: Vec<Cache>,
-    /// The user's npm settings, if the policy hides them for the tokens among them.
-    npmrc: Option<PathBuf>,
 }
 
 struct Cache {
@@ -68,7 +66,6 @@ impl Caches {
             }
             caches.redirected.push(Cache { tool, real });
         }
-        caches.npmrc = npmrc::redirect(policy, &places);
         caches
     }
 
@@ -96,11 +93,11 @@ impl Caches {
                 (request.progress)(&format!("cannot mirror {}: {error}", shown(&cache.real)));
             }
         }
-        if let Some(real) = &self.npmrc
-            && signs.is_used(&tools::NPM)
-            && let Err(error) = npmrc::refresh(real, &request.policy)
-        {
-            (request.progress)(&format!("cannot pass on the settings in {}: {error}", shown(real)));
+        for file in &request.policy.redacted_files {
+            if let Err(error) = redacted::write(file, &request.policy) {
+                let original = shown(&file.original);
+                (request.progress)(&format!("cannot pass on the settings in {original}: {error}"));
+            }
         }
     }
 }

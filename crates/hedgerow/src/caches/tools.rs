@@ -71,7 +71,7 @@ const CARGO: Tool = Tool {
     ..BLANK
 };
 
-pub(super) const NPM: Tool = Tool {
+const NPM: Tool = Tool {
     folder: "npm",
     variable: "npm_config_cache",
     usual: |places| {

@@ -103,6 +103,10 @@ impl Watch {
                 break Ok(ExitStatus::from_raw(libc::SIGKILL));
             }
             if let Some(status) = self.reap(caller) {
+                let programs = self.processes.programs();
+                if !programs.is_empty() {
+                    caller.tell(&Event::LeftRunning(programs), &[]);
+                }
                 break Ok(status);
             }
             if let Some(supervisor) = self.idle_supervisor.take_if(|_| ready[3])

@@ -44,6 +44,7 @@ fn listen(run: &RunHandle, request: &Request) -> Option<Result<Ending>> {
         match (event, connections.next(), connections.next()) {
             (Event::Ended(ending), ..) => return Some(Ok(ending)),
             (Event::Failed(Failure::Fatal(error)), ..) => return Some(Err(error)),
+            (Event::LeftRunning(programs), ..) => request.denials.record_ended(programs),
             (Event::Denied(denial), ..) => request.denials.record(denial),
             (Event::Stopped(signal), ..) => {
                 request.on_stop.iter().for_each(|on_stop| on_stop(signal))

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use hedgerow_policy::text::{self, os_list};
-use hedgerow_policy::{Backend, Error, Network, Origin, PathRules, Policy, Result};
+use hedgerow_policy::{Access, Backend, Error, Network, Origin, PathRules, Policy, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::grants::Grant;
@@ -172,7 +172,7 @@ impl Plan {
                 shares_host: !has_namespaces,
                 devices: view::devices(policy),
                 watched_reads: WatchedReads::None,
-                substitutes: Vec::new(),
+                substitutes: substitutes(policy),
                 planned_at: SystemTime::now(),
                 new_roots: policy.roots_to_create.clone(),
                 landlock: machine.landlock,
@@ -235,6 +235,17 @@ fn choose_backend(policy: &Policy, machine: &Machine, is_confined: bool) -> Resu
             },
         )),
     }
+}
+
+/// A copy must not take the place of a project's own file, which git would then commit.
+fn substitutes(policy: &Policy) -> Vec<Substitute> {
+    let is_projects = |path: &Path| {
+        path.starts_with(&policy.workspace) && policy.paths.access_above(path) == Access::Write
+    };
+    let shown = policy.redacted_files.iter().filter(|file| !is_projects(&file.original));
+    shown
+        .map(|file| Substitute { original: file.original.clone(), copy: file.copy.clone() })
+        .collect()
 }
 
 /// Leaves out the default rules, which change as repositories come and go.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hedgerow_policy::{Access, Entry, Origin, PathRules, Policy, Reason, Rule};
+use hedgerow_policy::{Access, Entry, Origin, PathRules, Policy, Reason, Rule, is_gpu_device};
 
 pub(super) const TMP: &str = "/tmp";
 pub(super) const SHM: &str = "/dev/shm";
@@ -96,9 +96,6 @@ pub(super) fn devices(policy: &Policy) -> Vec<PathBuf> {
     let mut devices: Vec<_> =
         ["null", "zero", "full", "random", "urandom", "tty"].map(|name| dev.join(name)).into();
     if policy.gpu {
-        let is_gpu_device = |name: &str| {
-            name.starts_with("nvidia") || ["dri", "kfd", "dxg", "accel"].contains(&name)
-        };
         let entries = dev.read_dir().into_iter().flatten().flatten();
         devices.extend(
             entries

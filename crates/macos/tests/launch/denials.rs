@@ -30,7 +30,8 @@ fn log_holds(mac: &Mac, streamed: &[&str], stored: &[&str]) {
 fn seen(mac: &Mac, log: &DenialLog) -> Vec<(Action, String, String, u64)> {
     let short = |text: String| text.replace(mac.home.to_str().unwrap(), "~");
     let all = log.snapshot().0.into_iter();
-    all.map(|denial| (denial.action, short(denial.target), short(denial.remedy), denial.count))
+    let gist = |remedy: String| short(remedy).split(':').next().unwrap().to_owned();
+    all.map(|denial| (denial.action, short(denial.target), gist(denial.remedy), denial.count))
         .collect()
 }
 
@@ -50,14 +51,14 @@ fn this_runs_entries_become_denials_while_it_runs() {
             "Sandbox: a (b)(42) deny(1) file-read-data ~/.ssh/a b\nc\nTAG",
             "Sandbox: ln(42) deny(1) forbidden-link-priv<file-write*> ~/ws/.git ~/ws/link\nTAG",
             "Sandbox: curl(42) deny(1) network-outbound remote:*:443\nTAG",
-            "Sandbox: docker(42) deny(1) network-outbound ~/docker.sock\nTAG",
+            "Sandbox: docker(42) deny(1) network-outbound ~/db.sock\nTAG",
         ];
         let expected = [
-            (Action::Write, "~/new", "--write ~", 4),
-            (Action::Read, "~/.ssh/a b\nc", "--read '~/.ssh/a b\nc'", 1),
-            (Action::Write, "~/ws/.git", "--git full", 1),
-            (Action::Connect, "*:443", "--net on", 1),
-            (Action::Connect, "~/docker.sock", "--allow-socket ~/docker.sock", 1),
+            (Action::Write, "~/new", "none is safe", 4),
+            (Action::Read, "~/.ssh/a b\nc", "none is safe", 1),
+            (Action::Write, "~/ws/.git", "none is safe", 1),
+            (Action::Connect, "*:443", "none is safe", 1),
+            (Action::Connect, "~/db.sock", "--allow-socket ~/db.sock", 1),
         ]
         .map(|(action, target, remedy, count)| (action, target.into(), remedy.into(), count));
         log_holds(mac, &streamed, &[]);

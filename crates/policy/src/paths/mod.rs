@@ -6,6 +6,6 @@ pub(crate) mod expansion;
 pub(crate) mod links;
 pub(crate) mod listing;
 pub(crate) mod patterns;
-mod remedy;
+pub(crate) mod remedy;
 pub(crate) mod rules;
 pub(crate) mod wide;

@@ -164,11 +164,11 @@ proptest! {
             ("--write", root) => sources.flags.writable_roots.push(root.into()),
             ("--read", path) => sources.flags.read.push(path.into()),
             ("--git", access) => sources.flags.git = access.parse().ok(),
-            (verb, _) => return { prop_assert_eq!(verb, "remove"); Ok(()) },
+            (verb, _) => return { prop_assert!(["remove", "none"].contains(&verb)); Ok(()) },
         }
         // A limit of the user's may lie behind the first.
         let left = sources.resolve().unwrap().paths.denial(usage, &path);
-        prop_assert!(left.is_none_or(|next| next.remedy.starts_with("remove")), "{:?}", denial);
+        prop_assert!(left.is_none_or(|next| !next.remedy.starts_with("--")), "{:?}", denial);
     }
 
     #[test]

@@ -4,12 +4,13 @@ use super::RuleBuilder;
 use crate::paths::credentials;
 use crate::paths::links::{Followed, follow_from};
 use crate::paths::listing::Listing;
-use crate::{Access, Entry, Origin, Reason, Result, Variables};
+use crate::{Access, Entry, Origin, Reason, Result, Variables, redaction};
 
 impl RuleBuilder<'_> {
     pub(super) fn hide_defaults(&mut self, home: &Listing, variables: &Variables) -> Result<()> {
         let folders = self.policy.folders.clone();
-        for path in credentials::follow_all(home, variables) {
+        let mixed = redaction::find(self.policy, home, variables);
+        for path in credentials::follow_all(home, variables).into_iter().chain(mixed) {
             self.guard(&path, Access::Hidden, Reason::Credentials, &Origin::Default)?;
         }
         let runs =

@@ -17,8 +17,7 @@ pub(super) fn all() -> Vec<Scenario> {
             "--write",
         ),
         remedied("git's work", "write .git/index", ".git/index", "--git commit"),
-        remedied("a hook", "write .git/hooks/new", ".git/hooks/new", "--git full"),
-        remedied("an absent name", "mkdir .claude", ".claude", "--write"),
+        remedied("a new folder", "mkdir ../outside/new", "../outside/new", "--write"),
         #[cfg(unix)]
         remedied(
             "through a link",
@@ -29,6 +28,7 @@ pub(super) fn all() -> Vec<Scenario> {
     ];
     all.extend(functions![
         a_file_needs_no_more_than_itself,
+        what_would_run_code_has_no_safe_remedy,
         silenced_errors_are_reported_but_not_printed,
         a_failure_prints_a_few_lines,
         failures_of_its_own_are_not_blamed,
@@ -72,6 +72,13 @@ fn a_file_needs_no_more_than_itself(world: &World) {
         run.denial("write", file.display())["remedy"],
         format!("--write {}", file.display())
     );
+}
+
+fn what_would_run_code_has_no_safe_remedy(world: &World) {
+    world.prepare(REPOSITORY);
+    let run = observed(world, "write .git/hooks/new").exited(1);
+    let denial = run.denial("write", world.path(".git/hooks/new").display());
+    assert!(denial["remedy"].as_str().unwrap().starts_with("none is safe: --git full"), "{run}");
 }
 
 fn silenced_errors_are_reported_but_not_printed(world: &World) {
