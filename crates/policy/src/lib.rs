@@ -34,10 +34,10 @@ pub use error::{Error, ErrorKind, Result};
 pub use folders::{Folders, same_variable, write_atomically};
 pub use hints::{Hint, HintKind, Withheld};
 pub use hosts::{Host, HostRule, Target, Verdict};
+pub use obeyed::grounds::Grounds;
 pub use obeyed::table::{is_rebuildable, protected_names};
-pub use obeyed::triggers::{
-    Finding, Fingerprint, Grounds, findings, fingerprints, template_fingerprints,
-};
+pub use obeyed::triggers::{Finding, Fingerprint, findings, fingerprints, template_fingerprints};
+pub use obeyed::unchecked::denial_without_a_check;
 pub use obeyed::user_table::holds_users_settings;
 pub use obeyed::watcher::{Change, Watcher, marks_site};
 pub use paths::credentials::paths as credential_paths;

@@ -4,7 +4,9 @@
 //! as in a repository that the command clones, the write goes ahead. What it would make a program
 //! run is then found by [`triggers`] when the run ends, in the folders that the [`watcher`] named.
 
+pub(crate) mod grounds;
 pub(crate) mod table;
 pub(crate) mod triggers;
+pub(crate) mod unchecked;
 pub(crate) mod user_table;
 pub(crate) mod watcher;

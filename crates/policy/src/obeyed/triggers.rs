@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::table::{Obeyed, Signs, TABLE, is_rebuildable, name_matches};
+use super::grounds::{Grounds, is_in_rebuildable, is_scratch};
+use super::table::{Obeyed, Signs, TABLE, name_matches};
 use crate::git::config::{self, Setting, path_from_bytes};
 use crate::git::programs;
 use crate::paths::links::{follow_from, real_path};
 use crate::settings::file::read_small;
 use crate::text::digest;
-use crate::{Access, Entry, Origin, PathRules, Reason, SetAside};
+use crate::{Access, Entry, PathRules, SetAside};
 
 /// Whatever is larger could hide a trigger, and so counts as one.
 const LARGEST_FILE: u64 = 16 << 20;
@@ -28,17 +29,6 @@ const DEEPEST_INCLUDE: usize = 10;
 /// Stands for one trigger, wherever it is, so that a repository may be moved or copied.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Fingerprint(String);
-
-/// What a run could change, and what the user let it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Grounds {
-    /// The run's rules.
-    pub rules: PathRules,
-    /// Whether the user gave up git's configuration and hooks, with `--git full`.
-    pub is_git_open: bool,
-    /// Whether the back end may have let a protected name be created.
-    pub absent_names_may_appear: bool,
-}
 
 /// A file or folder that holds triggers which are not the user's.
 #[derive(Debug)]
@@ -88,34 +78,6 @@ pub fn findings(site: &Path, grounds: &Grounds, known: &BTreeSet<Fingerprint>) -
     found
 }
 
-impl Grounds {
-    fn blames_the_command(&self, site: &Path, path: &Path) -> bool {
-        self.rules.closest(path).is_some_and(|rule| match (rule.access, rule.reason) {
-            (_, Reason::Temp | Reason::Cache) => false,
-            // The user named this very thing, as with `--write .claude`.
-            (_, Reason::Root) => rule.path == site || !rule.path.starts_with(site),
-            (Access::Write, _) => true,
-            // Seatbelt refuses the name itself, but not a folder that arrives with it inside.
-            _ if cfg!(target_os = "macos") && rule.reason != Reason::ProtectedName => false,
-            _ => {
-                self.absent_names_may_appear
-                    && rule.entry == Entry::Absent
-                    && rule.origin == Origin::Default
-            }
-        })
-    }
-}
-
-pub(super) fn is_scratch(rules: &PathRules, path: &Path) -> bool {
-    rules.closest(path).is_some_and(|rule| matches!(rule.reason, Reason::Temp | Reason::Cache))
-}
-
-/// Whether `path` lies in a folder of dependencies or build products inside its root.
-pub(super) fn is_in_rebuildable(rules: &PathRules, path: &Path) -> bool {
-    let inside = rules.closest(path).and_then(|rule| path.strip_prefix(&rule.path).ok());
-    inside.is_some_and(|inside| inside.iter().any(is_rebuildable))
-}
-
 /// One trigger inside a file.
 struct Part {
     span: Range<usize>,
@@ -149,9 +111,7 @@ impl<'a> Reader<'a> {
             Entry::File => self.pointer_file(&dot_git, b"gitdir:", self.site),
             Entry::Absent => {}
         }
-        // Git takes such a folder for a repository, whatever its name.
-        let has = |name| Entry::at(&self.site.join(name)) != Entry::Absent;
-        if has("HEAD") || (has("objects") && has("refs")) {
+        if is_git_folder(self.site) {
             self.git_folder(self.site);
         }
     }
@@ -418,6 +378,12 @@ impl<'a> Reader<'a> {
     fn is_writable_entry(&self, path: &Path) -> bool {
         self.rules.access(path) == Access::Write
     }
+}
+
+/// Whether git would take `folder` for a repository or its common part, whatever its name.
+pub(super) fn is_git_folder(folder: &Path) -> bool {
+    let has = |name| Entry::at(&folder.join(name)) != Entry::Absent;
+    has("HEAD") || (has("objects") && has("refs"))
 }
 
 fn part_of(setting: &Setting) -> Part {

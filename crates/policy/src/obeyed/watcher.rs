@@ -8,8 +8,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
+use super::grounds::{is_in_rebuildable, is_scratch};
 use super::table::{is_rebuildable, starts_a_row};
-use super::triggers::{Fingerprint, fingerprints, is_in_rebuildable, is_scratch};
+use super::triggers::{Fingerprint, fingerprints};
 use crate::git::programs::is_hook_name;
 use crate::{Access, Entry, PathRules};
 
@@ -122,7 +123,7 @@ fn is_one_of(names: &[&str], name: &OsStr) -> bool {
 }
 
 /// The sites whose triggers a change to `path` could alter.
-fn sites_of<'a>(rules: &PathRules, path: &'a Path) -> Vec<&'a Path> {
+pub(super) fn sites_of<'a>(rules: &PathRules, path: &'a Path) -> Vec<&'a Path> {
     let name_of = |path: &'a Path| path.file_name().unwrap_or_default();
     let is_dependency = path.iter().any(is_rebuildable) && is_in_rebuildable(rules, path);
     let mut sites = Vec::new();

@@ -107,3 +107,34 @@ fn a_protection_holds_in_a_git_folder_that_is_opened_for_commits() {
     expect(&policy("../.git/refs"), Write, "ws/.git/index");
     expect(&policy("../.git"), Read, "ws/.git/index");
 }
+
+#[test]
+fn a_write_that_no_check_follows_is_refused_in_a_repository_at_any_depth() {
+    let Some(home) = after("repo a/b; git init --bare a/bare") else { return };
+    let is_refused = |flags: &str, path: &str| {
+        let path = home.path("ws").join(path);
+        hedgerow_policy::denial_without_a_check(&home.policy(flags), &path).is_some()
+    };
+    for path in [
+        "a/b/.git/config",
+        "a/b/.git/hooks/pre-commit",
+        "a/b/.git/rebase-merge/git-rebase-todo",
+        "a/b/.vscode/tasks.json",
+        "a/bare/config",
+        "new/.git/config",
+        "HEAD",
+    ] {
+        assert!(is_refused("", path), "{path}");
+        assert!(!is_refused(&format!("writable_roots = ['{path}']"), path), "{path}");
+    }
+    for path in [
+        "a/b/config",
+        "a/b/.env",
+        "a/b/.git/info/exclude",
+        "a/.vscode/tasks.json",
+        "a/b/hooks/update",
+    ] {
+        assert!(!is_refused("", path), "{path}");
+    }
+    assert!(!is_refused("git = 'full'", "a/b/.git/config"));
+}
