@@ -16,9 +16,11 @@ use rustix::process::{self, DumpableBehavior, Pid};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::confine::{self, Confinement};
+use super::failure::{failed, withheld};
+use super::inheritance::Inheritance;
 use super::ports::Ports;
 use super::watch::Watch;
-use super::{Inheritance, failed, mounting, temp, withheld};
+use super::{mounting, temp};
 use crate::plan::{Reach, Supervision};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::supervisor::{

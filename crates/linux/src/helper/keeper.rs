@@ -7,9 +7,11 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{self, Pid, WaitOptions};
 use rustix::thread::{CapabilitySet, LinkNameSpaceType, move_into_link_name_space};
 
+use super::failure::{failed, withheld};
+use super::inheritance::Inheritance;
 use super::init::{self, Outside};
 use super::sharing::Membership;
-use super::{Inheritance, failed, mounting, upkeep, withheld};
+use super::{mounting, upkeep};
 use crate::plan::{Mount, Reach};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::sys::namespaces::{Namespaces, unshare};

@@ -16,7 +16,7 @@ use rustix::mount::{
     MoveMountFlags, OpenTreeFlags,
 };
 
-use super::{failed, withheld};
+use super::failure::{failed, withheld};
 use crate::plan::Mount;
 use crate::plan::reading::Substitute;
 use crate::protocol::Failure;

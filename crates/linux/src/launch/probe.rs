@@ -7,7 +7,7 @@ use hedgerow_policy::Policy;
 use rustix::fs::FileType;
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags};
 
-use super::Helper;
+use super::helper_process::Helper;
 use crate::plan::Machine;
 use crate::protocol::{Failure, Orders};
 use crate::sys;
