@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use hedgerow_policy::launch::Ask;
-use hedgerow_policy::{DenialLog, Network, Variables};
+use hedgerow_policy::{DenialLog, Host, Network, Variables};
 
 pub use clients::{environment, prepare};
 pub use endpoint::Endpoint;
@@ -87,13 +87,29 @@ impl Proxy {
 
     /// Copies, in the background, between the command's connection and another.
     pub fn relay(&self, inside: TcpStream, outside: TcpStream) {
-        let connections = &self.router.connections;
-        if let (Ok(inside), Ok(outside)) = (connections.adopt(inside), connections.adopt(outside)) {
-            let delivery = connections.delivery();
-            // Without a thread both close, which is all that their peers can be told.
-            let _ = connections::thread()
-                .spawn(move || wire::join(Peer::new(&inside), Peer::new(&outside), delivery));
-        }
+        self.relay_to(inside, || Some(outside));
+    }
+
+    /// Does so with a new connection to the host's own `port`, however long that takes to make.
+    pub fn relay_to_port(&self, inside: TcpStream, port: u16) {
+        let dial = move |address| TcpStream::connect((address, port)).ok();
+        self.relay_to(inside, move || Host::LOCALHOST.into_iter().find_map(dial));
+    }
+
+    fn relay_to(
+        &self,
+        inside: TcpStream,
+        dial: impl FnOnce() -> Option<TcpStream> + Send + 'static,
+    ) {
+        let router = Arc::clone(&self.router);
+        let Ok(inside) = router.connections.adopt(inside) else { return };
+        let delivery = router.connections.delivery();
+        // Without a thread or another end it closes, which is all that its peer can be told.
+        let _ = connections::thread().spawn(move || {
+            if let Some(Ok(outside)) = dial().map(|outside| router.connections.adopt(outside)) {
+                let _ = wire::join(Peer::new(&inside), Peer::new(&outside), delivery);
+            }
+        });
     }
 }
 

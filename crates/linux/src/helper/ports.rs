@@ -5,15 +5,16 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::Duration;
 
 use hedgerow_policy::{Error, Host};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
-use super::failed;
+use super::failure::failed;
 use crate::plan::{Plan, Reach};
 use crate::protocol::{Caller, Event, Failure};
+
+const DIALLING_STACK: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
 enum Purpose {
@@ -119,22 +120,22 @@ impl Ports {
                     Purpose::HostPort(port) => {
                         caller.tell(&Event::HostClient(port), &[client.as_fd()])
                     }
-                    Purpose::Publish(port) => {
-                        let dial = |address| {
-                            TcpStream::connect_timeout(
-                                &(address, port).into(),
-                                Duration::from_secs(2),
-                            )
-                            .ok()
-                        };
-                        if let Some(server) = Host::LOCALHOST.into_iter().find_map(dial) {
-                            caller.tell(&Event::Relay, &[server.as_fd(), client.as_fd()]);
-                        }
-                    }
+                    Purpose::Publish(port) => relay_to_server(client, port, caller.clone()),
                 }
             }
         }
     }
+}
+
+/// Dials the command's server in the background, as that waits while the server's queue is full.
+fn relay_to_server(client: TcpStream, port: u16, caller: Caller) {
+    let dial = move |address| TcpStream::connect((address, port)).ok();
+    // Without a thread or a server the connection closes, which is all that its client can be told.
+    let _ = std::thread::Builder::new().stack_size(DIALLING_STACK).spawn(move || {
+        if let Some(server) = Host::LOCALHOST.into_iter().find_map(dial) {
+            caller.tell(&Event::Relay, &[server.as_fd(), client.as_fd()]);
+        }
+    });
 }
 
 fn new_socket(family: AddressFamily) -> Result<OwnedFd, Errno> {

@@ -1,11 +1,10 @@
 //! A run under way, as its caller sees it.
 
-use std::net::{SocketAddr, TcpStream};
+use std::net::TcpStream;
 use std::sync::Arc;
-use std::time::Duration;
 
 use hedgerow_policy::launch::{Ending, Request, Tree};
-use hedgerow_policy::{Error, Host, Result};
+use hedgerow_policy::{Error, Result};
 use hedgerow_proxy::Proxy;
 use hedgerow_unix::run::RunHandle;
 
@@ -52,19 +51,7 @@ fn listen(run: &RunHandle, request: &Request) -> Option<Result<Ending>> {
             (Event::Paused(is_paused), ..) => run.hear_paused(is_paused),
             (Event::ProxyClient, Some(client), _) => proxy.serve(client),
             (Event::Relay, Some(inside), Some(outside)) => proxy.relay(inside, outside),
-            (Event::HostClient(port), Some(client), _) => {
-                let dial = |address| {
-                    TcpStream::connect_timeout(
-                        &SocketAddr::new(address, port),
-                        Duration::from_secs(5),
-                    )
-                };
-                if let Some(server) =
-                    Host::LOCALHOST.into_iter().find_map(|address| dial(address).ok())
-                {
-                    proxy.relay(client, server);
-                }
-            }
+            (Event::HostClient(port), Some(client), _) => proxy.relay_to_port(client, port),
             // Out of descriptors, a connection is dropped, which its client sees.
             _ => {}
         }

@@ -50,6 +50,8 @@ pub(crate) fn all() -> Vec<Scenario> {
         #[cfg(target_os = "linux")]
         ("signals", linux::signals::all()),
         #[cfg(target_os = "linux")]
+        ("busy ports", linux::busy_ports::all()),
+        #[cfg(target_os = "linux")]
         ("indirect attacks", linux::indirect_attacks::all()),
         #[cfg(target_os = "linux")]
         ("sent folders", linux::sent_folders::all()),

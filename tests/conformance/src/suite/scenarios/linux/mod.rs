@@ -1,5 +1,6 @@
 //! Scenarios in Linux's own system calls. The probe's `sys` step explains their arguments.
 
+pub(super) mod busy_ports;
 pub(super) mod calls;
 pub(super) mod differential;
 pub(super) mod early_keys;

@@ -15,7 +15,7 @@ const SCRIPTS: &[(&str, &str)] = &[
         "thread sleep 100; catch 14; amid-signal 14 times 100 churn d",
     ),
     (
-        "socket calls that do not block",
+        "connections, and datagrams to itself",
         "catch 10; serve s; \
          amid-signal 10 times 50 fetch s; amid-signal 10 times 100 send-to-self",
     ),
