@@ -12,13 +12,18 @@ pub(crate) struct SetupFlags {
     #[arg(long)]
     forget_ports: bool,
 
+    /// Leave out the filters that check every program's token, if they block one of yours
+    #[arg(long)]
+    account_filters_only: bool,
+
     /// Show each step, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
 
 impl From<SetupFlags> for SetupOptions {
-    fn from(SetupFlags { ports, forget_ports, dry_run }: SetupFlags) -> Self {
-        Self { ports, forget_ports, dry_run }
+    fn from(flags: SetupFlags) -> Self {
+        let SetupFlags { ports, forget_ports, account_filters_only, dry_run } = flags;
+        Self { ports, forget_ports, account_filters_only, dry_run }
     }
 }

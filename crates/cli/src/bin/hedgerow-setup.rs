@@ -24,7 +24,7 @@ struct Cli {
 
     /// Remove the setup. The user should run `hedgerow uninstall` instead, which also restores
     /// their files' permissions
-    #[arg(long, conflicts_with_all = ["ports", "forget_ports"])]
+    #[arg(long, conflicts_with_all = ["ports", "forget_ports", "account_filters_only"])]
     remove: bool,
 
     #[command(flatten)]

@@ -80,12 +80,12 @@ pub fn administer(task: &Administration, print: &dyn Fn(&str)) -> Result<()> {
     hardening::restrict_loading().map_err(failed("harden the setup program"))?;
     let run = |report: &dyn Fn(&str)| provision(&installation_of(user_of(task)?)?, task, report);
     let Some(caller) = task.caller else { return run(print) };
-    let lost = failed("report to hedgerow.exe");
-    let pipe = &ReportPipe::connect(caller).map_err(&lost)?;
-    protocol::greet(pipe).map_err(&lost)?;
-    // A caller that has gone must not leave the work half done.
+    // Neither a pipe that fails nor a caller that has gone may leave the work half done. The
+    // exit code still tells.
+    let Ok(pipe) = &ReportPipe::connect(caller) else { return run(print) };
+    let _ = protocol::greet(pipe);
     let outcome = run(&|step| drop(protocol::send(pipe, &Bulletin::Step(step.to_owned()))));
-    protocol::send(pipe, &Bulletin::Ended(outcome.clone())).map_err(&lost)?;
+    let _ = protocol::send(pipe, &Bulletin::Ended(outcome.clone()));
     // For a pipe, this waits until all has been read.
     let _ = pipe.sync_all();
     outcome
@@ -143,6 +143,8 @@ fn cross_uac(
     let mut arguments = vec![format!("--user {user} --caller {number}")];
     arguments.extend(task.options.ports.iter().map(|ports| format!("--port {ports}")));
     arguments.extend(task.options.forget_ports.then(|| "--forget-ports".to_owned()));
+    let account_filters_only = task.options.account_filters_only;
+    arguments.extend(account_filters_only.then(|| "--account-filters-only".to_owned()));
     arguments.extend(task.remove.then(|| "--remove".to_owned()));
     let system = system::known_folder(system::SYSTEM).map_err(failed("find Windows"))?;
     let by_hand = format!("{SETUP} --user {user}{}", if task.remove { " --remove" } else { "" });
@@ -177,7 +179,18 @@ fn cross_uac(
         listen()
     });
     heard.unwrap_or_else(|error| {
-        let remedy = "install Hedgerow's three executables, all of one release, in one folder";
+        let is_done = match task.remove {
+            true => !installation.exists(&Windows),
+            false => matches!(installation.enrolment(&Windows), Ok(Some(_))),
+        };
+        if is_done && matches!(process.wait(None), Ok(Some(0))) {
+            report(&format!("note: {SETUP} has finished, but could not be heard: {error}"));
+            return Ok(());
+        }
+        let remedy = format!(
+            "install Hedgerow's three executables, all of one release, in one folder; \
+             run as an administrator, `{by_hand}` shows each step"
+        );
         Err(Error::system(format_args!("hear from {SETUP}"), error).with_remedy(remedy))
     })
 }

@@ -5,9 +5,11 @@ use std::io;
 
 use zeroize::Zeroizing;
 
+use super::filters::{Caller, Quirk, Traffic};
 use super::{Token, View, World};
 use crate::security::Sid;
-use crate::setup::network::{Filter, Layer, Verdict};
+use crate::setup::machine::{Connection, Login, Party};
+use crate::setup::network::{Filter, Layer};
 use crate::setup::{Machine, Principal};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,6 +23,14 @@ pub(super) struct Directory {
     pub(super) hidden: BTreeSet<String>,
     /// Each with its sublayer.
     pub(super) filters: BTreeMap<u128, (u128, Filter)>,
+    /// Likewise, in a dynamic session.
+    pub(super) on_trial: Vec<(u128, Filter)>,
+    pub(super) quirk: Option<Quirk>,
+    /// Pairs of an account and a right.
+    pub(super) rights: BTreeSet<(Sid, String)>,
+    /// Whether any rule against some kind of logon stops them all.
+    pub(super) confuses_logons: bool,
+    pub(super) holds_profiles: bool,
     pub(super) rules: BTreeMap<String, Sid>,
     pub(super) is_domain_controller: bool,
     pub(super) has_no_firewall: bool,
@@ -29,36 +39,18 @@ pub(super) struct Directory {
     pub(super) password_error: Option<i32>,
 }
 
-/// One attempt to use the network.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Traffic {
-    pub(super) layer: Layer,
-    pub(super) is_v6: bool,
-    pub(super) is_loopback: bool,
-    pub(super) protocol: u8,
-    pub(super) port: u16,
-}
-
 impl Directory {
-    /// Within a sublayer the permit is the heavier; a block in any sublayer stands.
-    pub(super) fn permits(&self, account: &Sid, traffic: Traffic) -> bool {
-        let matching = || {
-            self.filters.values().filter(|(_, filter)| {
-                (&filter.account, filter.layer, filter.is_v6)
-                    == (account, traffic.layer, traffic.is_v6)
-                    && match &filter.verdict {
-                        Verdict::Block => true,
-                        Verdict::BlockProtocol(protocol) => *protocol == traffic.protocol,
-                        Verdict::PermitLoopback(ports) => {
-                            traffic.is_loopback && ports.contains(traffic.port)
-                        }
-                    }
-            })
-        };
-        let is_permit = |filter: &Filter| matches!(filter.verdict, Verdict::PermitLoopback(_));
-        matching().all(|(sublayer, _)| {
-            matching().any(|(other, filter)| other == sublayer && is_permit(filter))
-        })
+    pub(super) fn permits(&self, caller: &Caller, traffic: Traffic) -> bool {
+        let all: Vec<_> = self.filters.values().chain(&self.on_trial).collect();
+        super::filters::permit(&all, self.quirk, caller, traffic)
+    }
+
+    fn admit(&self, filters: &[Filter]) -> io::Result<()> {
+        const MATCH_TYPE_MISMATCH: u32 = 0x8032_0026;
+        match filters.iter().any(|filter| self.quirk.is_some_and(|quirk| quirk.rejects(filter))) {
+            true => Err(io::Error::from_raw_os_error(MATCH_TYPE_MISMATCH.cast_signed())),
+            false => Ok(()),
+        }
     }
 
     /// No SID is ever given out twice, as long as its bearer exists.
@@ -97,6 +89,11 @@ impl World {
 }
 
 impl View<'_> {
+    fn log_on(&self, login: &Login) -> io::Result<Caller> {
+        self.try_logon(&login.name, &login.password)?;
+        Ok(Caller::of(&self.world.token_of(&login.sid)))
+    }
+
     fn ask<T>(&self, question: impl FnOnce(&Directory) -> T) -> io::Result<T> {
         self.world.call().map(|()| question(&self.world.directory.borrow()))
     }
@@ -122,7 +119,17 @@ fn set<T: Ord>(set: &mut BTreeSet<T>, value: T, is_in: bool) -> io::Result<bool>
     Ok(if is_in { set.insert(value) } else { set.remove(&value) })
 }
 
-impl Machine for View<'_> {
+pub(super) struct Trial<'a>(&'a World);
+
+impl Drop for Trial<'_> {
+    fn drop(&mut self) {
+        self.0.directory.borrow_mut().on_trial.clear();
+    }
+}
+
+impl<'a> Machine for View<'a> {
+    type Trial = Trial<'a>;
+
     fn is_domain_controller(&self) -> io::Result<bool> {
         self.ask(|directory| directory.is_domain_controller)
     }
@@ -184,13 +191,34 @@ impl Machine for View<'_> {
     }
 
     fn remove_profile(&self, account: &Sid) -> io::Result<()> {
-        self.administer(|directory| set(&mut directory.profiles, account.clone(), false))
+        self.administer(|directory| match directory.holds_profiles {
+            true => Err(io::Error::from_raw_os_error(32)),
+            false => set(&mut directory.profiles, account.clone(), false),
+        })
+    }
+
+    fn rights(&self, account: &Sid) -> io::Result<Vec<String>> {
+        self.ask(|directory| {
+            let own = directory.rights.iter().filter(|(holder, _)| holder == account);
+            own.map(|(_, right)| right.clone()).collect()
+        })
+    }
+
+    fn set_rights(&self, account: &Sid, rights: &[&str], are_held: bool) -> io::Result<()> {
+        self.administer(|directory| {
+            rights.iter().try_for_each(|&right| {
+                set(&mut directory.rights, (account.clone(), right.to_owned()), are_held).map(drop)
+            })
+        })
     }
 
     fn try_logon(&self, name: &str, password: &str) -> io::Result<()> {
         let error = self.ask(|directory| match directory.accounts.get(name) {
             Some((account, right)) if right == password => {
-                directory.logon_error.or((!account.is_usable).then_some(1909))
+                let is_denied = directory.confuses_logons
+                    && directory.rights.iter().any(|(holder, _)| *holder == account.sid);
+                let error = directory.logon_error.or(is_denied.then_some(1385));
+                error.or((!account.is_usable).then_some(1909))
             }
             _ => Some(1326),
         })?;
@@ -220,6 +248,7 @@ impl Machine for View<'_> {
 
     fn replace_filters(&self, sublayer: u128, old: &[u128], new: &[Filter]) -> io::Result<()> {
         self.administer(|directory| {
+            directory.admit(new)?;
             directory.filters.retain(|key, _| !old.contains(key));
             assert!(
                 directory.filters.values().all(|(used, _)| *used != sublayer),
@@ -230,6 +259,37 @@ impl Machine for View<'_> {
                 .extend(new.iter().map(|filter| (filter.key, (sublayer, filter.clone()))));
             Ok(())
         })
+    }
+
+    fn try_filters(&self, sublayer: u128, filters: &[Filter]) -> io::Result<Trial<'a>> {
+        self.administer(|directory| {
+            directory.admit(filters)?;
+            found(directory.filters.values().find(|(used, _)| *used == sublayer))?;
+            directory.on_trial.extend(filters.iter().map(|filter| (sublayer, filter.clone())));
+            Ok(())
+        })?;
+        Ok(Trial(self.world))
+    }
+
+    fn is_free(&self, _port: u16) -> bool {
+        true
+    }
+
+    fn connects(&self, Connection { client, server, is_v6, port }: Connection) -> io::Result<bool> {
+        let mut connects = true;
+        for (party, layer) in [(client, Layer::Connect), (server, Layer::Accept)] {
+            let caller = match party {
+                Party::Setup => Caller::of(&self.token),
+                Party::Whole(login) => self.log_on(login)?,
+                Party::Restricted(login) => {
+                    self.log_on(login)?.restricted_to(&[Sid::EVERYONE, login.sid.clone()])
+                }
+                Party::Disabled(login) => self.log_on(login)?.disabling(&login.sid),
+            };
+            let traffic = Traffic { layer, is_v6, is_loopback: true, protocol: 6, port };
+            connects &= self.ask(|directory| directory.permits(&caller, traffic))?;
+        }
+        Ok(connects)
     }
 
     fn firewall_rule(&self, name: &str, account: &Sid) -> io::Result<Option<bool>> {

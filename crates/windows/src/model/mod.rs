@@ -4,6 +4,7 @@
 mod access;
 mod disk;
 mod files;
+mod filters;
 mod generated;
 mod machine;
 mod scene;

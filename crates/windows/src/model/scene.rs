@@ -244,16 +244,14 @@ impl Scene {
     }
 
     /// Read behind the host's back, so that it takes no call and meets no fault.
+    fn recorded(&self) -> Option<Enrolment> {
+        let (file, disk) =
+            (self.installation(&self.user).enrolment_file(), self.world.disk.borrow());
+        disk.node(&file).ok().map(|node| serde_json::from_slice(&node.content).unwrap())
+    }
+
     pub(super) fn principals(&self) -> Principals {
-        let file = self.installation(&self.user).enrolment_file();
-        let disk = self.world.disk.borrow();
-        let stored = disk
-            .node(&file)
-            .map(|node| serde_json::from_slice::<Enrolment>(&node.content).unwrap());
-        Principals {
-            user: self.user.clone(),
-            accounts: stored.ok().map(|enrolment| enrolment.accounts),
-        }
+        Principals { user: self.user.clone(), accounts: self.recorded().map(|own| own.accounts) }
     }
 
     pub(super) fn with_acls<T>(&self, work: impl FnOnce(&mut AclManager<View>) -> T) -> T {
@@ -275,7 +273,11 @@ impl Scene {
     }
 
     pub(super) fn plan<'a>(&self, policy: &'a Policy, backend: Backend) -> Result<Plan<'a>> {
-        Plan::new(policy, backend, &ssh::paths(&self.home))
+        let plan = Plan::new(policy, backend, &ssh::paths(&self.home))?;
+        Ok(Plan {
+            filters: self.recorded().map_or(plan.filters, |own| own.departures.form()),
+            ..plan
+        })
     }
 
     pub(super) fn start<'a>(&self, policy: &'a Policy, backend: Backend) -> Result<Run<'a>> {

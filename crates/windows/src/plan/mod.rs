@@ -22,6 +22,7 @@ pub(crate) use outline::example_outline;
 pub(crate) use token::Restriction;
 
 use crate::file_system::is_within;
+use crate::setup::network::Form;
 
 /// The kernel takes 4,096 restricting SIDs at most, and the user's groups may be among them.
 const MOST_RULE_SIDS: usize = 3000;
@@ -34,6 +35,8 @@ pub(crate) struct Plan<'a> {
     pub(crate) grants: Vec<Grant>,
     /// Credentials, which no allowing entry may reach.
     pub(crate) credentials: Vec<PathBuf>,
+    /// The offline account's filters, as setup left them.
+    pub(crate) filters: Form,
 }
 
 impl<'a> Plan<'a> {
@@ -44,6 +47,7 @@ impl<'a> Plan<'a> {
             is_elevated: backend == Backend::Elevated && !policy.is_unconfined(),
             grants: Vec::new(),
             credentials: [&credentials(policy), ssh].concat(),
+            filters: Form::BothWays,
         };
         plan.refuse_options()?;
         for rule in policy.paths.iter().filter(|_| !policy.is_unconfined()) {
@@ -251,7 +255,12 @@ impl<'a> Plan<'a> {
             kept.hidden.lower(Partial, "it is set at launch, and shared by overlapping runs");
             kept.network.lower(Partial, loopback);
             kept.network.lower(Partial, "so may shared folders and WebDAV");
-            kept.network.lower(Partial, "a program that sets out to may evade the filters");
+            if self.filters < Form::Negated {
+                kept.network.lower(Partial, "a program that sets out to may evade the filters");
+            }
+            if self.filters < Form::BothWays {
+                kept.network.lower(Partial, "only the firewall stops inbound connections");
+            }
             kept.host_services.lower(Partial, loopback);
         } else {
             kept.writes.lower(

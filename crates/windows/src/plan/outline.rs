@@ -104,7 +104,7 @@ impl Writer<'_> {
         let (name, account) = (format!("{role:?}").to_lowercase(), role.sid(accounts));
         self.step("account", format!("start {RUNNER} as the {name} account, {account}"));
         if role == Role::Offline {
-            for filter in network::filters(&self.who.user, account, ports) {
+            for filter in network::filters(&self.who.user, account, ports, self.plan.filters) {
                 self.step("filter", filter.to_string());
             }
             let wanted = network.host_ports.iter().chain(&network.publish);

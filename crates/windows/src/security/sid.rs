@@ -26,9 +26,12 @@ impl Sid {
     pub(crate) const OWNER_RIGHTS: Self = Self::known(3, &[4]);
     pub(crate) const INTERACTIVE: Self = Self::known(5, &[4]);
     pub(crate) const AUTHENTICATED_USERS: Self = Self::known(5, &[11]);
+    pub(crate) const RESTRICTED: Self = Self::known(5, &[12]);
     pub(crate) const SYSTEM: Self = Self::known(5, &[18]);
     pub(crate) const ADMINISTRATORS: Self = Self::known(5, &[32, 544]);
     pub(crate) const USERS: Self = Self::known(5, &[32, 545]);
+    pub(crate) const ALL_PACKAGES: Self = Self::known(15, &[2, 1]);
+    pub(crate) const ALL_RESTRICTED_PACKAGES: Self = Self::known(15, &[2, 2]);
 
     /// The groups that everyone who logs on at this machine is in.
     pub(crate) const OF_EVERY_LOGON: [Self; 4] =

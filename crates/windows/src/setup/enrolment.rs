@@ -8,7 +8,8 @@ use hedgerow_policy::{Error, Network, Result};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use super::Machine;
+use super::departure::{Outcomes, Standing};
+use super::machine::Machine;
 use super::network::Ports;
 use crate::file_system::{FileSystem, cannot, if_present};
 use crate::plan::Accounts;
@@ -62,6 +63,8 @@ pub(crate) struct Enrolment {
     pub(crate) number: u32,
     pub(crate) accounts: Accounts,
     pub(crate) ports: Ports,
+    #[serde(default, skip_serializing_if = "Outcomes::is_empty")]
+    pub(crate) departures: Outcomes,
 }
 
 impl Installation {
@@ -101,9 +104,7 @@ impl Installation {
     }
 
     pub(crate) fn stored(&self, fs: &impl FileSystem) -> Option<Enrolment> {
-        let enrolment: Enrolment =
-            serde_json::from_slice(&fs.read(&self.enrolment_file()).ok()?).ok()?;
-        (enrolment.version == VERSION).then_some(enrolment)
+        Enrolment::parse(&fs.read(&self.enrolment_file()).ok()?)
     }
 
     pub(crate) fn password(&self, machine: &impl Machine, role: Role) -> Result<Zeroizing<String>> {
@@ -117,6 +118,15 @@ impl Installation {
 }
 
 impl Enrolment {
+    pub(super) fn parse(stored: &[u8]) -> Option<Self> {
+        serde_json::from_slice(stored).ok().filter(|found: &Self| found.version == VERSION)
+    }
+
+    /// How each of setup's departures from the shipped sandboxes stands.
+    pub(crate) fn departures(&self) -> impl Iterator<Item = Standing> {
+        self.departures.standings()
+    }
+
     /// Refuses ports that the filters block, since only an administrator can open them.
     pub(crate) fn check_ports(&self, network: &Network) -> Result<()> {
         let mut wanted = network.host_ports.iter().chain(&network.publish);

@@ -7,8 +7,8 @@ use std::time::Duration;
 use hedgerow_policy::text::digest;
 use hedgerow_policy::{Error, Result};
 
-use super::Machine;
 use super::enrolment::{Installation, REPAIR, Role};
+use super::machine::Machine;
 use crate::acl::Journal;
 use crate::file_system::{FileSystem, Locking, cannot, if_present};
 
@@ -85,7 +85,7 @@ pub(super) fn explain(name: &str, error: io::Error) -> Error {
         1331 => ("it is disabled", REPAIR),
         RIGHT_WITHHELD => (
             "policy denies it the right to log on locally",
-            "have an administrator grant \"Allow log on locally\" to its group, or use --backend unelevated",
+            "have an administrator grant \"Allow log on locally\" to its group",
         ),
         1330 | 1907 => ("policy has expired its password", REPAIR),
         1909 => ("it is locked out", "run `hedgerow setup` to unlock it"),

@@ -6,7 +6,13 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::security::Sid;
+use crate::security::{Ace, Descriptor, Sid, inherit};
+
+/// The right that a filter's descriptor is asked for.
+pub(crate) const MATCH_FILTER: u32 = 0x1;
+/// Filters of [`Form::BothWays`], which have the first keys.
+const POSITIVE: usize = 10;
+const NEGATED: usize = 4;
 
 /// A loopback port, or a range of them, that the offline account may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -66,6 +72,17 @@ impl fmt::Display for Ports {
     }
 }
 
+/// Which filters there are, from the most proven to the strictest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Form {
+    /// As sandbox-runtime and Codex have them.
+    Outbound,
+    /// Also inbound.
+    BothWays,
+    /// Also against a token that disables its own account.
+    Negated,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Layer {
     Connect,
@@ -80,9 +97,15 @@ pub(crate) enum Verdict {
     BlockProtocol(u8),
     /// Outweighs the blocks, for loopback traffic to a listener on one of these ports.
     PermitLoopback(Ports),
+    /// Likewise, but by address and for whoever connects.
+    PermitLoopbackAddress(Ports),
+    /// Blocks each token that cannot show itself to be somebody else's.
+    BlockUnlessOther {
+        only_port: Option<u16>,
+    },
 }
 
-/// One persistent filter of the Windows Filtering Platform.
+/// One filter of the Windows Filtering Platform.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Filter {
     pub(crate) key: u128,
@@ -90,6 +113,32 @@ pub(crate) struct Filter {
     pub(crate) layer: Layer,
     pub(crate) is_v6: bool,
     pub(crate) verdict: Verdict,
+}
+
+impl Filter {
+    /// The descriptor that a token is checked against, and whether the filter applies to the
+    /// tokens that pass or to those that fail.
+    pub(crate) fn user_condition(&self) -> Option<(Descriptor, bool)> {
+        let allow = |sid: &Sid| Ace::allow(sid, MATCH_FILTER, inherit::NONE);
+        let listing = |owner, dacl| Descriptor { owner, dacl: Some(dacl), ..Descriptor::default() };
+        match self.verdict {
+            Verdict::PermitLoopbackAddress(_) => None,
+            Verdict::BlockUnlessOther { .. } => {
+                // A denial reaches a SID that is deny-only, which an allowance does not. The
+                // last three let restricted tokens and app containers through their second check.
+                let mut dacl = vec![Ace::deny(&self.account, MATCH_FILTER, inherit::NONE)];
+                let others = [
+                    Sid::EVERYONE,
+                    Sid::RESTRICTED,
+                    Sid::ALL_PACKAGES,
+                    Sid::ALL_RESTRICTED_PACKAGES,
+                ];
+                dacl.extend(others.iter().map(allow));
+                Some((listing(Some(Sid::SYSTEM), dacl), false))
+            }
+            _ => Some((listing(None, vec![allow(&self.account)]), true)),
+        }
+    }
 }
 
 /// Stored as the filter's description, by which setup knows that it is up to date.
@@ -107,6 +156,12 @@ impl fmt::Display for Filter {
             Verdict::PermitLoopback(ports) => {
                 write!(f, "permit {traffic} on loopback ports {ports}")
             }
+            Verdict::PermitLoopbackAddress(ports) => {
+                write!(f, "permit {traffic} and others to loopback addresses, ports {ports}")
+            }
+            Verdict::BlockUnlessOther { .. } => {
+                write!(f, "block {traffic}, even where disabled, and for anonymous tokens")
+            }
         }
     }
 }
@@ -121,13 +176,22 @@ pub(crate) fn sublayer_key(user: &Sid) -> u128 {
     key(user, 0)
 }
 
-pub(crate) fn filters(user: &Sid, account: &Sid, ports: &Ports) -> Vec<Filter> {
+/// Those of every form.
+pub(crate) fn filter_keys(user: &Sid) -> Vec<u128> {
+    (1..=POSITIVE + NEGATED).map(|index| key(user, index)).collect()
+}
+
+pub(crate) fn filters(user: &Sid, account: &Sid, ports: &Ports, form: Form) -> Vec<Filter> {
     const ICMP: u8 = 1;
     const ICMP_V6: u8 = 58;
     let mut filters = Vec::new();
+    let permit = match form {
+        Form::Outbound => Verdict::PermitLoopbackAddress,
+        _ => Verdict::PermitLoopback,
+    };
     for is_v6 in [false, true] {
         for (layer, verdict) in [
-            (Layer::Connect, Verdict::PermitLoopback(ports.clone())),
+            (Layer::Connect, permit(ports.clone())),
             (Layer::Connect, Verdict::Block),
             (Layer::Accept, Verdict::PermitLoopback(ports.clone())),
             (Layer::Accept, Verdict::Block),
@@ -137,7 +201,22 @@ pub(crate) fn filters(user: &Sid, account: &Sid, ports: &Ports) -> Vec<Filter> {
             filters.push(Filter { key, account: account.clone(), layer, is_v6, verdict });
         }
     }
+    match form {
+        Form::Outbound => filters.retain(|filter| filter.layer != Layer::Accept),
+        Form::BothWays => {}
+        Form::Negated => filters.extend(negated_filters(user, account, None)),
+    }
     filters
+}
+
+/// What [`Form::Negated`] adds. The other blocks stay, so it can never be the weaker form.
+pub(crate) fn negated_filters(user: &Sid, account: &Sid, only_port: Option<u16>) -> Vec<Filter> {
+    let places = [false, true].map(|is_v6| [Layer::Connect, Layer::Accept].map(|at| (at, is_v6)));
+    let filter = |((layer, is_v6), index)| {
+        let verdict = Verdict::BlockUnlessOther { only_port };
+        Filter { key: key(user, index), account: account.clone(), layer, is_v6, verdict }
+    };
+    places.concat().into_iter().zip(POSITIVE + 1..).map(filter).collect()
 }
 
 /// Every address but loopback's. A block rule would beat any rule that opened ports there.

@@ -1,6 +1,7 @@
 //! Local accounts and groups.
 
 use std::io;
+use std::os::windows::io::OwnedHandle;
 use std::ptr::{null, null_mut};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -13,8 +14,8 @@ use windows_sys::Win32::NetworkManagement::NetManagement::{
     NERR_UserNotFound, NetApiBufferFree, NetLocalGroupAdd, NetLocalGroupAddMembers,
     NetLocalGroupDel, NetLocalGroupDelMembers, NetLocalGroupGetInfo, NetLocalGroupGetMembers,
     NetUserAdd, NetUserDel, NetUserGetInfo, NetUserSetInfo, UF_ACCOUNTDISABLE,
-    UF_DONT_EXPIRE_PASSWD, UF_LOCKOUT, UF_NORMAL_ACCOUNT, UF_PASSWD_CANT_CHANGE, UF_SCRIPT,
-    USER_INFO_1, USER_INFO_23, USER_INFO_1003, USER_INFO_1008, USER_PRIV_USER,
+    UF_DONT_EXPIRE_PASSWD, UF_LOCKOUT, UF_NORMAL_ACCOUNT, UF_SCRIPT, USER_INFO_1, USER_INFO_23,
+    USER_INFO_1003, USER_INFO_1008, USER_PRIV_USER,
 };
 use windows_sys::Win32::Security::{
     LOGON32_LOGON_INTERACTIVE, LOGON32_PROVIDER_DEFAULT, LogonUserW, LookupAccountNameW,
@@ -26,7 +27,7 @@ use super::{Buffer, check, check_code, owned, secrets, sid_at, text_at, unless, 
 use crate::security::Sid;
 use crate::setup::Principal;
 
-const FLAGS: u32 = UF_SCRIPT | UF_NORMAL_ACCOUNT | UF_DONT_EXPIRE_PASSWD | UF_PASSWD_CANT_CHANGE;
+const FLAGS: u32 = UF_SCRIPT | UF_DONT_EXPIRE_PASSWD;
 /// Above the 256 units that the name of an account or a domain can have.
 const NAME_SIZE: usize = 512;
 const TIME_TO_UNLOAD: Duration = Duration::from_secs(10);
@@ -181,7 +182,7 @@ pub(super) fn add_account(name: &str, comment: &str, password: &str) -> io::Resu
 pub(super) fn reset_account(name: &str, password: &str) -> io::Result<()> {
     let (name, mut password) = (wide(name)?, secrets::wide(password));
     let new_password = USER_INFO_1003 { usri1003_password: password.as_mut_ptr() };
-    let new_flags = USER_INFO_1008 { usri1008_flags: FLAGS };
+    let new_flags = USER_INFO_1008 { usri1008_flags: FLAGS | UF_NORMAL_ACCOUNT };
     for (level, value) in
         [(1003, (&raw const new_password).cast()), (1008, (&raw const new_flags).cast())]
     {
@@ -210,7 +211,8 @@ pub(super) fn remove_profile(account: &Sid) -> io::Result<()> {
     }
 }
 
-pub(super) fn try_logon(name: &str, password: &str) -> io::Result<()> {
+/// The account's token. No profile is made or loaded.
+pub(super) fn log_on(name: &str, password: &str) -> io::Result<OwnedHandle> {
     let (name, this_machine, password) = (wide(name)?, wide(".")?, secrets::wide(password));
     let (kind, provider, mut token) =
         (LOGON32_LOGON_INTERACTIVE, LOGON32_PROVIDER_DEFAULT, null_mut());
@@ -224,6 +226,6 @@ pub(super) fn try_logon(name: &str, password: &str) -> io::Result<()> {
             provider,
             &mut token,
         ))?;
-        owned(token).map(drop)
+        owned(token)
     }
 }

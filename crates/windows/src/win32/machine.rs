@@ -6,8 +6,9 @@ use windows_sys::Win32::System::SystemServices::VER_NT_DOMAIN_CONTROLLER;
 use zeroize::Zeroizing;
 
 use super::wfp::Engine;
-use super::{Windows, accounts, firewall, secrets, system};
+use super::{Windows, accounts, firewall, rights, secrets, system, trial};
 use crate::security::Sid;
+use crate::setup::machine::Connection;
 use crate::setup::network::Filter;
 use crate::setup::{Machine, Principal};
 
@@ -15,6 +16,8 @@ const SIGN_IN_EXCEPTIONS: &str =
     r"SOFTWARE\Microsoft\Windows NT\CurrentVersion\Winlogon\SpecialAccounts\UserList";
 
 impl Machine for Windows {
+    type Trial = Engine;
+
     fn is_domain_controller(&self) -> io::Result<bool> {
         Ok(u32::from(system::version()?.wProductType) == VER_NT_DOMAIN_CONTROLLER)
     }
@@ -60,7 +63,15 @@ impl Machine for Windows {
     }
 
     fn try_logon(&self, name: &str, password: &str) -> io::Result<()> {
-        accounts::try_logon(name, password)
+        accounts::log_on(name, password).map(drop)
+    }
+
+    fn rights(&self, account: &Sid) -> io::Result<Vec<String>> {
+        rights::held_by(account)
+    }
+
+    fn set_rights(&self, account: &Sid, names: &[&str], are_held: bool) -> io::Result<()> {
+        rights::set(account, names, are_held)
     }
 
     fn is_hidden_from_sign_in(&self, name: &str) -> io::Result<bool> {
@@ -85,6 +96,18 @@ impl Machine for Windows {
 
     fn replace_filters(&self, sublayer: u128, old: &[u128], new: &[Filter]) -> io::Result<()> {
         Engine::open()?.replace(sublayer, old, new)
+    }
+
+    fn try_filters(&self, sublayer: u128, filters: &[Filter]) -> io::Result<Engine> {
+        Engine::with_trial(sublayer, filters)
+    }
+
+    fn is_free(&self, port: u16) -> bool {
+        trial::is_free(port)
+    }
+
+    fn connects(&self, connection: Connection) -> io::Result<bool> {
+        trial::connects(connection)
     }
 
     fn firewall_rule(&self, name: &str, account: &Sid) -> io::Result<Option<bool>> {

@@ -13,9 +13,11 @@ pub(crate) mod job;
 mod machine;
 mod objects;
 pub(crate) mod process;
+mod rights;
 mod secrets;
 pub(crate) mod system;
 pub(crate) mod token;
+mod trial;
 pub(crate) mod watch;
 mod wfp;
 

@@ -62,7 +62,9 @@ fn setup_writes_and_reads_its_state_as_before() {
     scene.set_up(&scene.user, &options).unwrap();
     let installation = scene.installation(&scene.user);
     example.release = env!("CARGO_PKG_VERSION").to_owned();
-    assert_eq!(installation.stored(&scene.as_user()), Some(example));
+    let stored = installation.stored(&scene.as_user()).unwrap();
+    example.departures.clone_from(&stored.departures);
+    assert_eq!(stored, example);
 
     let file = installation.enrolment_file();
     scene.overwrite(&file, text.as_bytes());
@@ -72,6 +74,31 @@ fn setup_writes_and_reads_its_state_as_before() {
         installation.enrolment(&scene.as_user()),
         &["another release's", "setup"],
     );
+}
+
+#[test]
+fn a_second_setup_upgrades_one_of_version_1_and_keeps_its_accounts_ports_and_passwords() {
+    let scene = Scene::new(Backend::Unelevated, &[]);
+    let ports = vec!["5432".parse().unwrap()];
+    let options = crate::SetupOptions { ports, account_filters_only: true, ..Default::default() };
+    scene.set_up(&scene.user, &options).unwrap();
+    let installation = scene.installation(&scene.user);
+    scene.overwrite(&installation.enrolment_file(), include_bytes!("version-1/enrolment.json"));
+    scene.world.directory.borrow_mut().rights.clear();
+    let state = || {
+        let enrolment = installation.enrolment(&scene.as_user()).unwrap().unwrap();
+        let in_use = enrolment.departures().filter(|one| one.is_in_use).count();
+        let remedies = enrolment.departures().filter_map(|one| one.remedy).count();
+        let passwords =
+            Role::BOTH.map(|role| installation.password(&scene.as_user(), role).unwrap());
+        let filters = scene.world.directory.borrow().filters.len();
+        ((in_use, remedies, filters), (enrolment.accounts, enrolment.ports, passwords))
+    };
+    let before = state();
+    scene.install().unwrap();
+    let after = state();
+    assert_eq!((before.0, after.0), ((1, 2, 10), (3, 0, 14)));
+    assert_eq!(before.1, after.1);
 }
 
 /// Uninstall finds these by working them out again.
@@ -97,8 +124,9 @@ fn the_names_of_what_setup_leaves() {
         ["HedgerowOffline-1001", "HedgerowOnline-1001"]
     );
     assert!(directory.rules.contains_key("Hedgerow offline account of S-1-5-21-1-2-3-1001"));
-    let keys = directory.filters.keys().fold(0, |all, key| all ^ key);
-    assert_eq!(keys, 0xfdfd88a327d095a0663a0d595e70a0be);
+    let keys = network::filter_keys(user);
+    assert!(directory.filters.keys().all(|key| keys.contains(key)));
+    assert_eq!(keys[..10].iter().fold(0, |all, key| all ^ key), 0xfdfd88a327d095a0663a0d595e70a0be);
     assert_eq!(network::sublayer_key(user), 0xddc4a56f132513901642c93ac7801d1c);
     assert_eq!(
         confined_sid(user).to_string(),

@@ -3,11 +3,12 @@
 use hedgerow_policy::{Backend, Network};
 
 use super::assert_refused;
-use crate::model::machine::Traffic;
+use crate::model::filters::{Caller, Quirk, Traffic};
 use crate::model::scene::Scene;
 use crate::security::Sid;
 use crate::setup::SetupOptions;
-use crate::setup::network::{Layer, PortRange};
+use crate::setup::enrolment::Enrolment;
+use crate::setup::network::{Form, Layer, PortRange};
 
 const TCP: u8 = 6;
 const UDP: u8 = 17;
@@ -33,9 +34,26 @@ fn attempts(ports: &[u16]) -> Vec<Traffic> {
 impl Scene {
     /// Whether `account` reaches no other machine, in either direction.
     pub(super) fn is_offline(&self, account: &Sid) -> bool {
+        self.blocks(&self.caller(account))
+    }
+
+    pub(super) fn caller(&self, account: &Sid) -> Caller {
+        Caller::of(&self.world.token_of(account))
+    }
+
+    pub(super) fn blocks(&self, caller: &Caller) -> bool {
         let mut remote =
             attempts(&[443, 50_000]).into_iter().filter(|traffic| !traffic.is_loopback);
-        remote.all(|traffic| !self.world.directory.borrow().permits(account, traffic))
+        remote.all(|traffic| !self.world.directory.borrow().permits(caller, traffic))
+    }
+
+    fn never_blocks(&self, caller: &Caller) -> bool {
+        let directory = self.world.directory.borrow();
+        attempts(&[443, 50_000]).into_iter().all(|traffic| directory.permits(caller, traffic))
+    }
+
+    fn enrolment(&self) -> Enrolment {
+        self.installation(&self.user).stored(&self.as_user()).unwrap()
     }
 }
 
@@ -58,16 +76,23 @@ fn the_offline_account_reaches_only_the_open_loopback_ports() {
     ] {
         let added = added.iter().map(|range| range.parse().unwrap()).collect();
         scene
-            .set_up(&scene.user, &SetupOptions { ports: added, forget_ports, dry_run: false })
+            .set_up(
+                &scene.user,
+                &SetupOptions { ports: added, forget_ports, ..SetupOptions::default() },
+            )
             .unwrap();
         let enrolment = scene.installation(&scene.user).stored(&scene.as_user()).unwrap();
         let (directory, accounts) = (scene.world.directory.borrow(), &enrolment.accounts);
         for traffic in attempts(&ports) {
             let is_open = traffic.is_loopback && open.contains(&traffic.port);
-            assert_eq!(directory.permits(&accounts.offline, traffic), is_open, "{traffic:?}");
+            assert_eq!(
+                directory.permits(&scene.caller(&accounts.offline), traffic),
+                is_open,
+                "{traffic:?}"
+            );
             assert!(
-                directory.permits(&accounts.online, traffic)
-                    && directory.permits(&scene.user, traffic)
+                directory.permits(&scene.caller(&accounts.online), traffic)
+                    && directory.permits(&scene.caller(&scene.user), traffic)
             );
         }
         for (is_v6, protocol, is_allowed) in
@@ -75,7 +100,11 @@ fn the_offline_account_reaches_only_the_open_loopback_ports() {
         {
             let socket =
                 Traffic { layer: Layer::Bind, is_v6, is_loopback: false, protocol, port: 0 };
-            assert_eq!(directory.permits(&accounts.offline, socket), is_allowed, "{socket:?}");
+            assert_eq!(
+                directory.permits(&scene.caller(&accounts.offline), socket),
+                is_allowed,
+                "{socket:?}"
+            );
         }
 
         for port in ports {
@@ -115,4 +144,156 @@ fn only_ports_and_ranges_are_taken_as_such() {
     for text in ["", "0", "65536", "3010-3000", "0-5", "1-", "-1", "1-2-3", "http"] {
         assert!(text.parse::<PortRange>().is_err(), "{text}");
     }
+}
+
+fn sid(text: &str) -> Sid {
+    text.parse().unwrap()
+}
+
+fn account_filters_only() -> SetupOptions {
+    SetupOptions { account_filters_only: true, ..SetupOptions::default() }
+}
+
+/// The tokens that any process of the offline account can make for itself.
+fn disguises(scene: &Scene) -> [(&'static str, Caller); 5] {
+    let account = &scene.enrolment().accounts.offline;
+    let whole = || scene.caller(account);
+    [
+        ("deny-only", whole().disabling(account)),
+        ("restricted to others", whole().restricted_to(&[Sid::EVERYONE])),
+        ("both", whole().disabling(account).restricted_to(&[Sid::EVERYONE, Sid::RESTRICTED])),
+        ("an app container", whole().restricted_to(&[sid("S-1-15-2-7"), Sid::ALL_PACKAGES])),
+        ("anonymous", Caller::holding(&[sid("S-1-5-7")])),
+    ]
+}
+
+#[test]
+fn a_token_that_sheds_its_account_evades_the_positive_filters_and_not_the_negated() {
+    let scene = Scene::new(Backend::Unelevated, &[]);
+    let policy = scene.policy(|_| ());
+    for (options, holds) in [
+        (account_filters_only(), false),
+        (SetupOptions::default(), true),
+        (account_filters_only(), false),
+    ] {
+        scene.set_up(&scene.user, &options).unwrap();
+        for (name, caller) in disguises(&scene) {
+            assert_eq!(
+                (scene.blocks(&caller), scene.never_blocks(&caller)),
+                (holds, !holds),
+                "{name}"
+            );
+        }
+        let run = scene.start(&policy, Backend::Elevated).unwrap();
+        let note = run.prepared.guarantees.network.note.as_ref().unwrap();
+        assert_eq!(note.contains("evade the filters"), !holds, "{note}");
+        assert!(scene.blocks(&Caller::of(&run.token)));
+        scene.finish(run, &[]).unwrap();
+    }
+}
+
+#[test]
+fn no_other_token_of_a_normal_machine_is_blocked() {
+    let scene = Scene::new(Backend::Elevated, &[]);
+    scene.set_up(&Sid::example(1002), &SetupOptions::default()).unwrap();
+    let online = scene.policy(|flags| flags.network.access = Some(true));
+    let command = |backend| Caller::of(&scene.start(&online, backend).unwrap().token);
+    let (user, logon) = (|| scene.caller(&scene.user), sid("S-1-5-5-0-77"));
+    let service =
+        |account| Caller::holding(&[sid(account), Sid::EVERYONE, Sid::AUTHENTICATED_USERS]);
+    let tokens = [
+        ("the user", user()),
+        ("an administrator behind UAC", user().disabling(&Sid::ADMINISTRATORS)),
+        ("a guest", Caller::holding(&[Sid::example(501), Sid::EVERYONE, sid("S-1-5-32-546")])),
+        ("SYSTEM", service("S-1-5-18")),
+        ("the local service", service("S-1-5-19")),
+        ("the network service", service("S-1-5-20")),
+        ("a virtual account", service("S-1-5-80-1-2-3-4-5")),
+        (
+            "a write-restricted service",
+            service("S-1-5-19").restricted_to(&[Sid::EVERYONE, sid("S-1-5-33"), logon.clone()]),
+        ),
+        ("a Store app", user().restricted_to(&[sid("S-1-15-2-7"), Sid::ALL_PACKAGES])),
+        (
+            "a browser's network process",
+            user().restricted_to(&[sid("S-1-15-2-8"), Sid::ALL_RESTRICTED_PACKAGES]),
+        ),
+        (
+            "a browser's limited process",
+            user().disabling(&Sid::AUTHENTICATED_USERS).restricted_to(&[
+                Sid::USERS,
+                Sid::RESTRICTED,
+                logon,
+            ]),
+        ),
+        ("an online command", command(Backend::Elevated)),
+        ("an unelevated command", command(Backend::Unelevated)),
+    ];
+    assert_eq!(scene.enrolment().departures.form(), Form::Negated);
+    for (name, caller) in tokens {
+        assert!(scene.never_blocks(&caller), "{name}");
+    }
+}
+
+#[test]
+fn setup_keeps_the_strictest_filters_that_work_and_says_which() {
+    use Quirk::*;
+    for (quirk, form, words) in [
+        (RejectsNegation, Form::BothWays, "can evade the filters: the trial failed"),
+        (NegationMatchesAll, Form::BothWays, "an administrator could not reach"),
+        (NegationMatchesAllAt(Layer::Accept), Form::BothWays, "an administrator could not reach"),
+        (NegationMatchesNone, Form::BothWays, "with its SID disabled reached"),
+        (RejectsInbound, Form::Outbound, "outbound connections only"),
+        (NeverFlagsLoopback, Form::Outbound, "HedgerowOffline-1001 could not reach"),
+        (BlocksLoopback, Form::BothWays, "HedgerowOffline-1001 could not reach"),
+    ] {
+        // On a new machine, and on one that has changed since its setup.
+        for earlier in [Backend::Unelevated, Backend::Elevated] {
+            let scene = Scene::new(earlier, &[]);
+            scene.world.directory.borrow_mut().quirk = Some(quirk);
+            if earlier == Backend::Elevated && matches!(quirk, RejectsNegation | RejectsInbound) {
+                scene.world.directory.borrow_mut().filters.clear();
+            }
+            scene.install().unwrap();
+            let enrolment = scene.enrolment();
+            assert_eq!(enrolment.departures.form(), form, "{quirk:?} {earlier}");
+            assert!(scene.has_said(words), "{quirk:?} {:?}", scene.said);
+            assert!(enrolment.departures().any(|one| !one.is_in_use && one.detail.contains(words)));
+
+            let (directory, offline) =
+                (scene.world.directory.borrow(), scene.caller(&enrolment.accounts.offline));
+            assert!(directory.on_trial.is_empty());
+            assert!(quirk == BlocksLoopback || scene.never_blocks(&scene.caller(&scene.user)));
+            for traffic in attempts(&[443, 50_000]) {
+                let is_open = (traffic.is_loopback && traffic.port == 50_000)
+                    || (form == Form::Outbound && traffic.layer == Layer::Accept);
+                let is_open = is_open && quirk != BlocksLoopback;
+                assert_eq!(directory.permits(&offline, traffic), is_open, "{quirk:?} {traffic:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn filters_that_would_disconnect_the_machine_outlast_no_failure_or_crash() {
+    let scene = Scene::new(Backend::Unelevated, &[]);
+    scene.set_up(&scene.user, &account_filters_only()).unwrap();
+    scene.world.directory.borrow_mut().quirk = Some(Quirk::NegationMatchesAll);
+    let options = SetupOptions { ports: vec!["5432".parse().unwrap()], ..SetupOptions::default() };
+    scene.at_every_fault(
+        |scene| scene.set_up(&scene.user, &options).is_ok(),
+        |scene, fault| assert!(scene.never_blocks(&scene.caller(&scene.user)), "{fault:?}"),
+    );
+}
+
+#[test]
+fn the_record_never_claims_stricter_filters_than_there_are() {
+    let scene = Scene::new(Backend::Elevated, &[]);
+    scene.at_every_fault(
+        |scene| scene.set_up(&scene.user, &account_filters_only()).is_ok(),
+        |scene, fault| {
+            let holds = scene.blocks(&disguises(&scene)[0].1);
+            assert!(holds || scene.enrolment().departures.form() < Form::Negated, "{fault:?}");
+        },
+    );
 }

@@ -5,6 +5,7 @@ use hedgerow_policy::{Backend, Result};
 use super::assert_refused;
 use super::oracle::{assert_follows_policy, assert_restored};
 use crate::file_system::{FileSystem, Shape};
+use crate::model::Fault;
 use crate::model::machine::Directory;
 use crate::model::scene::Scene;
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
@@ -41,6 +42,8 @@ impl Scene {
                 .filter(|(_, member)| member == sid)
                 .map(|(group, _)| group);
             assert!(groups.eq([&enrolment.accounts.group, &Sid::USERS]));
+
+            assert_eq!(as_user.rights(sid).unwrap().len(), 4);
 
             let token = self.world.token_of(sid);
             assert!(disk.may(&token, rights::READ_AND_EXECUTE, &runner));
@@ -137,7 +140,7 @@ fn setup_repairs_whatever_has_been_changed() {
     let (installation, accounts) =
         (sound.installation(&sound.user), sound.principals().accounts.unwrap());
     let offline = "HedgerowOffline-1001";
-    let in_directory: [&dyn Fn(&mut Directory); 9] = [
+    let in_directory: [&dyn Fn(&mut Directory); 11] = [
         &|all| all.accounts.get_mut(offline).unwrap().1 = "rotated".into(),
         &|all| all.accounts.get_mut(offline).unwrap().0.is_usable = false,
         &|all| drop(all.accounts.remove(offline)),
@@ -147,6 +150,8 @@ fn setup_repairs_whatever_has_been_changed() {
         &|all| all.hidden.clear(),
         &|all| drop(all.filters.pop_first()),
         &|all| all.rules.clear(),
+        &|all| all.filters.retain(|_, (_, filter)| !filter.to_string().contains("disabled")),
+        &|all| drop(all.rights.pop_first()),
     ];
     let mut scenes = Vec::from(in_directory.map(|spoil| {
         let scene = sound.clone();
@@ -266,6 +271,7 @@ fn removal_clears_up_after_accounts_that_were_deleted_by_hand() {
         hidden: all.hidden.clone(),
         filters: all.filters.clone(),
         rules: all.rules.clone(),
+        rights: all.rights.clone(),
         ..Directory::default()
     });
     scene.remove(&scene.user).unwrap();
@@ -281,11 +287,11 @@ fn each_refusal_has_a_plain_message() {
         scene.world.changes()
     };
     assert_eq!(
-        refused(|all| all.is_domain_controller = true, &["domain controller", "unelevated"]),
+        refused(|all| all.is_domain_controller = true, &["domain controller", "another machine"]),
         0
     );
     refused(|all| all.password_error = Some(2245), &["create the account", "password policy"]);
-    refused(|all| all.password_error = Some(1260), &["group policy", "unelevated"]);
+    refused(|all| all.password_error = Some(1260), &["group policy", "administrator"]);
     refused(|all| all.password_error = Some(5), &["as an administrator"]);
     refused(|all| all.logon_error = Some(1385), &["Allow log on locally"]);
 }
@@ -333,4 +339,39 @@ fn helpers_that_a_command_could_have_changed_are_refused() {
         scene.as_user().read(&scene.installation(&scene.user).folder.join(RUNNER)).unwrap(),
         b"the runner"
     );
+}
+
+#[test]
+fn a_removal_goes_on_past_any_one_failure() {
+    let sound = Scene::new(Backend::Elevated, &[]);
+    let whole = sound.clone();
+    whole.world.expect(None);
+    whole.remove(&sound.user).unwrap();
+    for call in 0..whole.world.calls.get() {
+        let scene = sound.clone();
+        scene.world.expect(Some(Fault::Failure(call)));
+        let outcome = scene.remove(&scene.user);
+        let Directory { accounts, groups, filters, rules, .. } = scene.directory();
+        let left = accounts.len() + groups.len() + rules.len() + usize::from(!filters.is_empty());
+        assert!(left <= usize::from(outcome.is_err()), "{call}: {outcome:?}");
+    }
+}
+
+#[test]
+fn a_profile_that_will_not_go_is_named_and_stops_nothing() {
+    let scene = Scene::new(Backend::Elevated, &[]);
+    scene.world.directory.borrow_mut().holds_profiles = true;
+    scene.remove(&scene.user).unwrap();
+    assert!(scene.has_said("note: cannot delete the profile of HedgerowOffline-1001"));
+    assert_eq!(scene.directory(), Directory { holds_profiles: true, ..Directory::default() });
+    assert!(!scene.installation(&scene.user).exists(&scene.as_user()));
+}
+
+#[test]
+fn logon_rules_that_would_stop_the_runner_are_given_up() {
+    let scene = fresh();
+    scene.world.directory.borrow_mut().confuses_logons = true;
+    scene.install().unwrap();
+    assert!(scene.directory().rights.is_empty());
+    assert!(scene.has_said("note: the accounts have the logon rights of any user: cannot log on"));
 }
