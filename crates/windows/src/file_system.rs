@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::security::{Descriptor, Sid};
 
 /// What stays the same when a file is renamed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub(crate) volume: u64,
     pub(crate) file: [u64; 2],
@@ -32,10 +32,15 @@ pub(crate) enum Shape {
 pub(crate) struct Facts {
     pub(crate) identity: Identity,
     pub(crate) shape: Shape,
-    pub(crate) has_other_names: bool,
+    /// More than one for a file with hard links.
+    pub(crate) names: u32,
 }
 
 impl Facts {
+    pub(crate) fn has_other_names(&self) -> bool {
+        self.names > 1
+    }
+
     pub(crate) fn is_folder(&self) -> bool {
         matches!(self.shape, Shape::Folder | Shape::Placeholder)
     }
@@ -83,11 +88,15 @@ pub(crate) trait FileSystem {
     /// Where the object that was once at `former` is now.
     fn locate(&self, former: &Path, identity: Identity) -> io::Result<PathBuf>;
     fn volume(&self, path: &Path) -> io::Result<Volume>;
+    /// Where this program is.
+    fn own_folder(&self) -> io::Result<PathBuf>;
 
     fn list(&self, folder: &Path) -> io::Result<Vec<OsString>>;
     fn read(&self, path: &Path) -> io::Result<Vec<u8>>;
     /// Replaces `path` in one step, creating its folder if need be.
     fn write(&self, path: &Path, content: &[u8]) -> io::Result<()>;
+    /// Gives this name of a file a copy of its own, which inherits its list like any new file.
+    fn replace_with_copy(&self, path: &Path) -> io::Result<()>;
     fn make_folder(&self, path: &Path) -> io::Result<()>;
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Removes a file or an empty folder.

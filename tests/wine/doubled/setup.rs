@@ -6,8 +6,9 @@ use std::process::Command;
 use crate::machine::{Machine, Said, names_in};
 use crate::sandbox::{eventually, family};
 
-const OFFLINE: &str = "HedgerowOffline-1000";
-const KINDS: [&str; 6] = ["accounts", "groups", "profiles", "filters", "sublayers", "rules"];
+pub(super) const OFFLINE: &str = "HedgerowOffline-1000";
+const KINDS: [&str; 8] =
+    ["accounts", "groups", "profiles", "rights", "filters", "trial", "sublayers", "rules"];
 
 /// In Wine's own registry, which all tests share.
 fn is_hidden_from_sign_in(account: &str) -> bool {
@@ -17,24 +18,38 @@ fn is_hidden_from_sign_in(account: &str) -> bool {
     said.text.split_whitespace().collect::<Vec<_>>().ends_with(&["REG_DWORD", "0x0"])
 }
 
-fn filter_rules(machine: &Machine) -> Vec<String> {
+pub(super) fn filter_rules(machine: &Machine) -> Vec<String> {
     let mut rules: Vec<_> =
         machine.items("filters").into_values().map(|f| f["rule"].clone()).collect();
     rules.sort();
     rules
 }
 
-fn expected_rules(account: &str, ranges: &[&str]) -> Vec<String> {
+/// What follows the layer in each filter that is weighed against every token.
+pub(super) fn negated_rule(account: &str) -> String {
+    let others = "(A;;CC;;;WD)(A;;CC;;;RC)(A;;CC;;;AC)(A;;CC;;;S-1-15-2-2)";
+    format!("block weight=0xf40 user!=O:S-1-5-18D:(D;;CC;;;{account}){others}")
+}
+
+pub(super) fn expected_rules(account: &str, ranges: &[&str]) -> Vec<String> {
     let user = format!("user=D:(A;;CC;;;{account})");
     let on = |field| ranges.iter().map(|range| format!(" {field}={range}")).collect::<String>();
     let mut rules = Vec::new();
     for (version, icmp) in [(4, 1), (6, 58)] {
         rules.extend([
-            format!("connect{version} block weight=1 {user}"),
-            format!("connect{version} permit weight=2 {user} flags=loopback{}", on("remote-port")),
-            format!("accept{version} block weight=1 {user}"),
-            format!("accept{version} permit weight=2 {user} flags=loopback{}", on("local-port")),
-            format!("bind{version} block weight=1 {user} protocol={icmp}"),
+            format!("connect{version} block weight=0xf40 {user}"),
+            format!(
+                "connect{version} permit weight=0xf80 {user} flags=loopback{}",
+                on("remote-port")
+            ),
+            format!("accept{version} block weight=0xf40 {user}"),
+            format!(
+                "accept{version} permit weight=0xf80 {user} flags=loopback{}",
+                on("local-port")
+            ),
+            format!("connect{version} {}", negated_rule(account)),
+            format!("accept{version} {}", negated_rule(account)),
+            format!("bind{version} block weight=0xf40 {user} protocol={icmp}"),
         ]);
     }
     rules.sort();
@@ -42,7 +57,7 @@ fn expected_rules(account: &str, ranges: &[&str]) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_is_bare(machine: &Machine) {
+pub(super) fn assert_is_bare(machine: &Machine) {
     for kind in KINDS.into_iter().chain(["Program Files"]) {
         assert_eq!(machine.names(kind), [""; 0], "{kind}");
     }
@@ -64,8 +79,13 @@ fn it_makes_a_named_users_accounts_and_removes_them() {
     assert!(members.values().all(|members| members.keys().eq(sids.iter().copied())));
     assert_ne!(accounts[names[0]]["password"], accounts[names[1]]["password"]);
     for (name, account) in &accounts {
-        // UF_SCRIPT, UF_PASSWD_CANT_CHANGE, UF_NORMAL_ACCOUNT and UF_DONT_EXPIRE_PASSWD.
-        assert_eq!(account["flags"], "0x10241");
+        // UF_SCRIPT and UF_DONT_EXPIRE_PASSWD.
+        assert_eq!(account["flags"], "0x10001");
+        let denied = ["Batch", "Network", "RemoteInteractive", "Service"];
+        assert_eq!(
+            machine.names(&format!(r"rights\{}", account["sid"])),
+            denied.map(|kind| format!("SeDeny{kind}LogonRight"))
+        );
         assert_eq!(account["password"].len(), 32);
         assert!(account["comment"].ends_with(user) && is_hidden_from_sign_in(name));
     }
@@ -94,7 +114,7 @@ fn it_makes_a_named_users_accounts_and_removes_them() {
 }
 
 #[test]
-fn it_blocks_the_offline_account_in_one_transaction() {
+fn it_blocks_the_offline_account_and_tries_the_negated_filters_before_they_last() {
     let Some(machine) = Machine::new() else { return };
     machine.administer("--port 5432 --port 3000-3010").ends(0, &[]);
     let offline = &machine.items("accounts")[OFFLINE]["sid"];
@@ -102,12 +122,18 @@ fn it_blocks_the_offline_account_in_one_transaction() {
     assert_eq!(filter_rules(&machine), expected_rules(offline, &ranges));
     let (sublayer, settings) = machine.items("sublayers").pop_first().unwrap();
     // The first flag of both is the one for lasting past a restart.
-    assert_eq!(settings["settings"], "flags=1 weight=0xffff provider=0");
+    assert_eq!(settings["settings"], "flags=1 weight=0x8000 provider=0");
     assert!(
         machine.items("filters").values().all(|f| f["flags"] == "1" && f["sublayer"] == sublayer)
     );
     let calls = machine.take_calls();
-    assert_eq!(calls.to("FwpmTransaction"), ["Begin0", "Commit0"]);
+    let is_milestone = |line: &&str| line.ends_with("Commit0") || line.ends_with("trial ended");
+    let (commit, trial) = ("FwpmTransactionCommit0", "trial ended");
+    assert!(calls.0.lines().filter(is_milestone).eq([commit, trial, trial, commit]), "{calls:?}");
+    let [on_one_port, whole] = calls.to("trial of connect4")[..] else { panic!("{calls:?}") };
+    assert_eq!(whole, negated_rule(offline));
+    assert!(on_one_port.starts_with(&format!("{whole} remote-port=")), "{on_one_port}");
+    assert!(!calls.to(&format!("CreateRestrictedToken flags=0 deny-only={offline} ")).is_empty());
 
     let (_, mut rule) = machine.items("rules").pop_first().unwrap();
     rule.retain(|field, _| field != "Name" && field != "Description");
@@ -136,7 +162,7 @@ fn a_second_setup_adds_nothing_and_a_third_repairs() {
     let Some(machine) = Machine::set_up() else { return };
     machine.administer("").ends(0, &["already done: block the offline account"]);
     let calls = machine.take_calls();
-    for start in ["NetUserAdd", "NetLocalGroup", "Fwpm", "INetFw"] {
+    for start in ["NetUserAdd", "NetLocalGroup", "Lsa", "Fwpm", "INetFw"] {
         assert_eq!(calls.to(start), [""; 0], "{start}");
     }
 
@@ -149,7 +175,7 @@ fn a_second_setup_adds_nothing_and_a_third_repairs() {
     machine.administer("").ends(0, &[]);
     assert_eq!(filter_rules(&machine), rules);
     assert_eq!(machine.items("rules").pop_first().unwrap().1["Enabled"], "-1");
-    assert_eq!(machine.items("accounts")[OFFLINE]["flags"], "0x10241");
+    assert_eq!(machine.items("accounts")[OFFLINE]["flags"], "0x10201");
     assert!(machine.items("members")["Administratoren"].is_empty());
 }
 
@@ -198,6 +224,9 @@ fn hedgerow_crosses_uac_once_each_way_and_leaves_nothing() {
         .hedgerow("doctor")
         .ends(1, &["Back end: elevated", "its rule blocks", "read access has been"]);
     assert_eq!(machine.names("profiles").len(), 0);
+    let profile = machine.path("profiles").join(&machine.items("accounts")[OFFLINE]["sid"]);
+    fs::create_dir_all(&profile).unwrap();
+    fs::write(profile.join("loaded"), "yes").unwrap();
 
     machine.take_calls();
     machine.hedgerow("uninstall --dry-run").ends(0, &["would delete the account"]);
@@ -213,7 +242,7 @@ fn each_refusal_gets_a_plain_message() {
     let Some(machine) = Machine::new() else { return };
     for (function, error, phrases) in [
         ("ShellExecuteExW", 1223, ["was declined", "hedgerow-setup.exe --user S-1-5-21-"]),
-        ("workstation", 1, ["domain controller", "--backend unelevated"]),
+        ("workstation", 1, ["domain controller", "another machine"]),
         ("NetLocalGroupAdd", 5, ["create the group", "as an administrator"]),
         ("NetUserAdd", 2245, ["create the account", "password policy"]),
         ("logon", 1385, ["log on locally", "error 1385"]),
@@ -243,7 +272,9 @@ fn a_helper_that_is_missing_or_some_other_program_is_named() {
     }
     let shipped = std::mem::replace(&mut machine.programs, folder);
     machine.hedgerow("setup").ends(125, &["hedgerow-setup.exe", "three executables"]);
-    fs::copy(shipped.join("hedgerow.exe"), machine.programs.join("hedgerow-setup.exe")).unwrap();
+    for helper in ["hedgerow-setup.exe", "hedgerow-runner.exe"] {
+        fs::copy(shipped.join("hedgerow.exe"), machine.programs.join(helper)).unwrap();
+    }
     machine.hedgerow("setup").ends(125, &["hear from hedgerow-setup.exe", "one release"]);
     assert_is_bare(&machine);
 }

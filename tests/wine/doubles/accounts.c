@@ -1,6 +1,6 @@
 /* Local accounts, their profiles, and groups, whose members are listed by SID. */
 
-#include "doubles.h"
+#include "filters.h"
 
 #include <lm.h>
 #include <sddl.h>
@@ -111,6 +111,7 @@ static NET_API_STATUS WINAPI double_NetUserSetInfo(LPCWSTR server, LPCWSTR name,
 DOUBLE(NetUserDel)
 static NET_API_STATUS WINAPI double_NetUserDel(LPCWSTR server, LPCWSTR name) {
     record_call("NetUserDel %ls", name);
+    if (planned_failure("NetUserDel")) return planned_failure("NetUserDel");
     Text sid = get("accounts", NAME(name), "sid"), group;
     if (server || !erase("accounts", NAME(name))) return NERR_UserNotFound;
     for (int index = 0; group = nth("members", index), group.text[0]; index++) {
@@ -144,6 +145,7 @@ static NET_API_STATUS WINAPI double_NetLocalGroupGetInfo(LPCWSTR server, LPCWSTR
 DOUBLE(NetLocalGroupDel)
 static NET_API_STATUS WINAPI double_NetLocalGroupDel(LPCWSTR server, LPCWSTR name) {
     record_call("NetLocalGroupDel %ls", name);
+    if (planned_failure("NetLocalGroupDel")) return planned_failure("NetLocalGroupDel");
     erase("members", NAME(name));
     return !server && erase("groups", NAME(name)) ? NERR_Success : NERR_GroupNotFound;
 }
@@ -236,7 +238,9 @@ static BOOL WINAPI double_LogonUserW(LPCWSTR name, LPCWSTR domain, LPCWSTR passw
                                      DWORD provider, PHANDLE token) {
     DWORD error = check_logon(name, domain, password);
     if (error || type != LOGON32_LOGON_INTERACTIVE) return finish(error ?: ERROR_BAD_ARGUMENTS);
-    return OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, token);
+    if (!OpenProcessToken(GetCurrentProcess(), TOKEN_ALL_ACCESS, token)) return FALSE;
+    note_logon(*token, get("accounts", NAME(name), "sid").text);
+    return TRUE;
 }
 
 /* Refuses the first time, as Windows does while it is still unloading the profile. */
@@ -244,9 +248,17 @@ DOUBLE(DeleteProfileW)
 static BOOL WINAPI double_DeleteProfileW(LPCWSTR sid, LPCWSTR path, LPCWSTR computer) {
     record_call("DeleteProfileW %ls", sid);
     if (!exists("profiles", NAME(sid))) return finish(ERROR_FILE_NOT_FOUND);
+    if (planned_failure("DeleteProfileW")) return finish(planned_failure("DeleteProfileW"));
     if (get("profiles", NAME(sid), "loaded").text[0]) {
         forget("profiles", NAME(sid), "loaded");
         return finish(ERROR_SHARING_VIOLATION);
     }
     return erase("profiles", NAME(sid));
+}
+
+/* How hedgerow.exe knows that it hears the setup program. */
+DOUBLE(GetNamedPipeClientProcessId)
+static BOOL WINAPI double_GetNamedPipeClientProcessId(HANDLE pipe, PULONG id) {
+    DWORD error = planned_failure("report-pipe");
+    return error ? finish(error) : GetNamedPipeClientProcessId(pipe, id);
 }

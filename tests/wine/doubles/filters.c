@@ -1,11 +1,15 @@
 /* The Windows Filtering Platform. These are exported, since the library stands in for fwpuclnt. */
 
-#include "doubles.h"
+#include "filters.h"
 
 #include <fwpmu.h>
 
 #define EXPORT __declspec(dllexport)
+/* FWPM_SESSION_FLAG_DYNAMIC, which MinGW's headers lack. */
+#define DYNAMIC_SESSION 0x1
 #define ENGINE ((HANDLE)0xE61)
+/* What a dynamic session adds is kept as the kind "trial", and ends with it. */
+#define DYNAMIC_ENGINE ((HANDLE)0xE62)
 
 /* MinGW's headers lack these keys. */
 static const struct {
@@ -20,6 +24,7 @@ static const struct {
     {"af043a0a-b34d-4f86-979c-c90371af6e66", "user"},
     {"3971ef2b-623e-4f9a-8cb1-6e79b806b9a7", "protocol"},
     {"632ce23b-5167-435c-86d7-e903684aa80c", "flags"},
+    {"b235ae9a-1d64-49b8-a44c-5ff3d9095045", "remote-address"},
     {"c35a604d-d22b-4e1a-91b4-68f674ee674b", "remote-port"},
     {"0c1ba1af-5765-453f-af22-a8f791ac775b", "local-port"},
 };
@@ -38,9 +43,22 @@ static Text condition_text(const FWPM_FILTER_CONDITION0 *condition) {
     const FWP_CONDITION_VALUE0 *value = &condition->conditionValue;
     Text field = key_name(&condition->fieldKey);
     FWP_MATCH_TYPE match = condition->matchType;
-    if (match == FWP_MATCH_EQUAL && value->type == FWP_SECURITY_DESCRIPTOR_TYPE &&
+    if ((match == FWP_MATCH_EQUAL || match == FWP_MATCH_NOT_EQUAL) &&
+        value->type == FWP_SECURITY_DESCRIPTOR_TYPE &&
         GetSecurityDescriptorLength(value->sd->data) == value->sd->size) {
-        return format("%s=%s", field.text, dacl_text(value->sd->data).text);
+        PSID owner;
+        BOOL is_default;
+        GetSecurityDescriptorOwner(value->sd->data, &owner, &is_default);
+        return format("%s%s=%s%s", field.text, match == FWP_MATCH_EQUAL ? "" : "!",
+                      owner ? format("O:%s", sid_text(owner).text).text : "",
+                      dacl_text(value->sd->data).text);
+    }
+    if (match == FWP_MATCH_EQUAL && value->type == FWP_V4_ADDR_MASK) {
+        return format("%s=%#x/%#x", field.text, value->v4AddrMask->addr, value->v4AddrMask->mask);
+    }
+    if (match == FWP_MATCH_EQUAL && value->type == FWP_BYTE_ARRAY16_TYPE &&
+        memcmp(value->byteArray16, (const BYTE[16]){[15] = 1}, 16) == 0) {
+        return format("%s=::1", field.text);
     }
     if (match == FWP_MATCH_EQUAL && value->type == FWP_UINT8) {
         return format("%s=%u", field.text, value->uint8);
@@ -60,6 +78,8 @@ static Text condition_text(const FWPM_FILTER_CONDITION0 *condition) {
 
 static DWORD begin_change(HANDLE engine, const char *function) {
     record_call("%s", function);
+    note_changed_filters();
+    if (engine == DYNAMIC_ENGINE) return planned_failure("trial");
     if (engine != ENGINE) return ERROR_INVALID_HANDLE;
     return is_in_transaction ? planned_failure(function) : (DWORD)FWP_E_NO_TXN_IN_PROGRESS;
 }
@@ -67,14 +87,17 @@ static DWORD begin_change(HANDLE engine, const char *function) {
 EXPORT DWORD WINAPI FwpmEngineOpen0(const wchar_t *server, UINT32 service,
                                     SEC_WINNT_AUTH_IDENTITY_W *identity,
                                     const FWPM_SESSION0 *session, HANDLE *engine) {
-    if (server || service != RPC_C_AUTHN_WINNT) return ERROR_NOT_SUPPORTED;
-    /* What a dynamic session adds ends with it. */
-    if (session && session->flags) return FWP_E_DYNAMIC_SESSION_IN_PROGRESS;
-    *engine = ENGINE;
+    if (server || service != RPC_C_AUTHN_DEFAULT) return ERROR_NOT_SUPPORTED;
+    *engine = session && session->flags == DYNAMIC_SESSION ? DYNAMIC_ENGINE : ENGINE;
     return 0;
 }
 
 EXPORT DWORD WINAPI FwpmEngineClose0(HANDLE engine) {
+    if (engine == DYNAMIC_ENGINE) {
+        for (Text key; key = nth("trial", 0), key.text[0];) erase("trial", key.text);
+        note_changed_filters();
+        record_call("trial ended");
+    }
     if (is_in_transaction) record_call("aborted");
     is_in_transaction = false;
     return 0;
@@ -122,14 +145,22 @@ EXPORT DWORD WINAPI FwpmFilterAdd0(HANDLE engine, const FWPM_FILTER0 *filter,
     if (!filter->displayData.name) return FWP_E_NULL_DISPLAY_NAME;
     if (!exists("sublayers", sublayer.text)) return FWP_E_SUBLAYER_NOT_FOUND;
     if (exists("filters", key.text)) return FWP_E_ALREADY_EXISTS;
-    if (filter->weight.type != FWP_UINT8 || filter->weight.uint8 > 15) return FWP_E_INVALID_WEIGHT;
+    if (filter->weight.type != FWP_UINT64) return FWP_E_INVALID_WEIGHT;
     FWP_ACTION_TYPE action = filter->action.type;
     if (action != FWP_ACTION_BLOCK && action != FWP_ACTION_PERMIT) return FWP_E_INVALID_ACTION_TYPE;
 
-    Text rule = format("%s %s weight=%u", key_name(&filter->layerKey).text,
-                       action == FWP_ACTION_BLOCK ? "block" : "permit", filter->weight.uint8);
+    Text rule = format("%s %s weight=%#x", key_name(&filter->layerKey).text,
+                       action == FWP_ACTION_BLOCK ? "block" : "permit",
+                       (unsigned)(*filter->weight.uint64 >> 48));
     for (UINT32 index = 0; index < filter->numFilterConditions; index++) {
         rule = format("%s %s", rule.text, condition_text(&filter->filterCondition[index]).text);
+    }
+    if (engine == DYNAMIC_ENGINE) {
+        static int count;
+        if (filter->flags) return FWP_E_DYNAMIC_SESSION_IN_PROGRESS;
+        record_call("trial of %s", rule.text);
+        put("trial", format("%d", count++).text, "rule", rule.text);
+        return 0;
     }
     put("filters", key.text, "rule", rule.text);
     put("filters", key.text, "flags", format("%u", filter->flags).text);
@@ -164,14 +195,4 @@ EXPORT void WINAPI FwpmFreeMemory0(void **memory) {
     SecureZeroMemory(*memory, sizeof(Found));
     free(*memory);
     *memory = NULL;
-}
-
-/* The runner connects only to see that the filters are there. */
-DOUBLE(connect)
-static int WSAAPI double_connect(SOCKET socket, const struct sockaddr *address, int size) {
-    if (!is_runner()) return connect(socket, address, size);
-    record_call("connect %u", ntohs(((const struct sockaddr_in *)address)->sin_port));
-    if (!nth("filters", 0).text[0]) return connect(socket, address, size);
-    WSASetLastError(WSAEACCES);
-    return SOCKET_ERROR;
 }

@@ -49,9 +49,15 @@ impl Uninstall {
         if doomed.is_empty() {
             output::print("There is no state or cache to remove.")?;
         }
+        // What cannot be removed does not keep the rest.
+        let mut failures = Vec::new();
         for path in &doomed {
-            if !self.dry_run {
-                remove(path).map_err(|error| failure(path, error))?;
+            if !self.dry_run
+                && let Err(error) = remove(path)
+            {
+                output::print(format!("Could not remove {}", shown(path)))?;
+                failures.push(failure(path, error));
+                continue;
             }
             let verb = if self.dry_run { "Would remove" } else { "Removed" };
             output::print(format!("{verb} {}", shown(path)))?;
@@ -63,7 +69,7 @@ impl Uninstall {
         if config.exists() {
             output::print(format!("Your settings stay in {}", shown(&config)))?;
         }
-        Ok(ExitCode::SUCCESS)
+        failures.into_iter().next().map_or(Ok(ExitCode::SUCCESS), Err)
     }
 }
 

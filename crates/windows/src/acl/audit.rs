@@ -9,6 +9,7 @@ use hedgerow_policy::Result;
 use super::Granter;
 use super::claims::Claims;
 use super::credentials::Credentials;
+use super::hard_links::{HardLinks, LinkGuard};
 use super::walk::Children;
 use crate::file_system::{FileSystem, Intent, Shape, cannot, folded, if_present};
 use crate::plan::{Grant, Kind, Plan};
@@ -21,11 +22,16 @@ impl<F: FileSystem> Granter<'_, F> {
     /// Finds what lacks its root's entries or has another place's, because it was moved or has
     /// a protected list. With [`Intent::Edit`] it sets them right, and returns what it repaired.
     pub(crate) fn audit(&self, plan: &Plan, intent: Intent) -> Result<BTreeSet<PathBuf>> {
-        let mut wrong = BTreeSet::new();
+        let (mut wrong, mut links) = (BTreeSet::new(), HardLinks::default());
         let is_tree = |grant: &&Grant| matches!(grant.kind, Kind::Write | Kind::Read);
         for grant in plan.grants.iter().filter(is_tree) {
-            let found = self.audit_tree(plan, grant, intent);
+            let found = self.audit_tree(plan, grant, intent, &mut links);
             wrong.extend(found.map_err(cannot("check the permissions in", &grant.path))?);
+        }
+        // Only now, since a command may have linked a file from one of its roots into another.
+        for root in plan.roots() {
+            let found = self.audit_links(root, intent, &links);
+            wrong.extend(found.map_err(cannot("check the hard links in", &root.path))?);
         }
         for path in &plan.credentials {
             let found = self.sweep(path, intent);
@@ -34,7 +40,27 @@ impl<F: FileSystem> Granter<'_, F> {
         Ok(wrong)
     }
 
-    fn audit_tree(&self, plan: &Plan, grant: &Grant, intent: Intent) -> io::Result<Vec<PathBuf>> {
+    fn audit_links(
+        &self,
+        root: &Grant,
+        intent: Intent,
+        links: &HardLinks,
+    ) -> io::Result<Vec<PathBuf>> {
+        let found = if_present(self.journal.fs.inspect(&root.path))?;
+        let Some((facts, top)) = found else { return Ok(Vec::new()) };
+        let own = root.own_sid(&self.who.user, facts.identity);
+        let record = &self.record(root, own.as_slice(), facts);
+        let guard = LinkGuard { walk: self.walk(intent), who: self.who, root, record };
+        if top.holds(&record.entries) { guard.guard_outer(links) } else { Ok(Vec::new()) }
+    }
+
+    fn audit_tree(
+        &self,
+        plan: &Plan,
+        grant: &Grant,
+        intent: Intent,
+        links: &mut HardLinks,
+    ) -> io::Result<Vec<PathBuf>> {
         let (fs, mut wrong) = (self.journal.fs, Vec::new());
         let Some((facts, top)) = if_present(fs.inspect(&grant.path))? else { return Ok(wrong) };
         let own = grant.own_sid(&self.who.user, facts.identity);
@@ -48,8 +74,13 @@ impl<F: FileSystem> Granter<'_, F> {
         let (claims, is_ours) = (Claims::new(self.journal), self.who.recognizer());
         let refused = self.walk(intent).run(&grant.path, |mut visit| {
             let Some(parent) = visit.parent else { return Ok(Children::Visit) };
-            // A hard link shares its list with a name that may lie outside.
-            if visit.facts.has_other_names || credentials.holds(visit.path, visit.facts)? {
+            if credentials.holds(visit.path, visit.facts)? {
+                return Ok(Children::Skip);
+            }
+            if visit.facts.has_other_names() {
+                if grant.kind == Kind::Write {
+                    links.meet(visit.path, visit.facts);
+                }
                 return Ok(Children::Skip);
             }
             let before = visit.descriptor.clone();
@@ -104,16 +135,6 @@ fn outcome(mut wrong: Vec<PathBuf>, refused: Vec<PathBuf>, intent: Intent) -> Ve
         _ => wrong.retain(|path| !refused.contains(path)),
     }
     wrong
-}
-
-/// Whether the object is, or was created, in some policy's writable root.
-pub(crate) fn is_in_a_root(descriptor: &Descriptor) -> bool {
-    descriptor.entries().iter().any(Ace::is_rules_right)
-}
-
-/// Whether a command under some policy could change the object.
-pub(crate) fn is_open_to_commands(descriptor: &Descriptor) -> bool {
-    is_in_a_root(descriptor) || descriptor.granted(&[Sid::EVERYONE], false) & rights::CHANGE != 0
 }
 
 /// The folders that Everyone may write, among `others` and those above and beside `workspace`.

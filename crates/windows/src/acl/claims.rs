@@ -57,7 +57,7 @@ impl<'a, F: FileSystem> Claims<'a, F> {
         suspect: impl Fn(&Ace) -> bool,
     ) -> io::Result<bool> {
         let mut strays = Vec::new();
-        for entry in visit.descriptor.entries().iter().filter(|entry| suspect(entry)) {
+        for entry in &visit.own_entries(self.journal, suspect)? {
             let is_passed = visit.parent.is_some_and(|parent| parent.passes(entry));
             if !is_passed
                 && (entry.is_inherited() || !self.cover(visit.path, visit.facts, entry)?)

@@ -30,7 +30,7 @@ impl<'a, F: FileSystem> Credentials<'a, F> {
         if paths.contains(folded(path).as_os_str()) {
             return Ok(true);
         }
-        if facts.has_other_names && self.hard_linked.get().is_none() {
+        if facts.has_other_names() && self.hard_linked.get().is_none() {
             let _ = self.hard_linked.set(self.find_hard_linked()?);
         }
         Ok(self.hard_linked.get().is_some_and(|files| files.contains(&facts.identity)))
@@ -47,7 +47,7 @@ impl<'a, F: FileSystem> Credentials<'a, F> {
         let mut found = Vec::new();
         while let Some((path, is_top)) = pending.pop() {
             let looked = self.fs.inspect(&path).and_then(|(facts, _)| {
-                found.extend(facts.has_other_names.then_some(facts.identity));
+                found.extend(facts.has_other_names().then_some(facts.identity));
                 if is_top && facts.shape == Shape::Folder {
                     let names = self.fs.list(&path)?;
                     pending.extend(names.iter().map(|name| (path.join(name), false)));

@@ -6,9 +6,9 @@ use std::slice;
 
 use hedgerow_policy::Access;
 
+use super::Granter;
 use super::credentials::Credentials;
-use super::walk::Children;
-use super::{Granter, hand_down};
+use super::walk::{Children, hand_down};
 use crate::file_system::{FileSystem, Intent, if_present};
 use crate::plan::{Grant, Plan};
 

@@ -27,6 +27,9 @@ pub(crate) struct Record {
     pub(crate) is_complete: bool,
     /// The first object in the tree that could not be given them.
     pub(crate) missed: Option<String>,
+    /// Whether the walk keeps a root's rights off hard links. A root without it is walked again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) guards_hard_links: bool,
 }
 
 impl Record {
@@ -47,12 +50,25 @@ pub(crate) enum Stored<T> {
 pub(crate) struct Journal<'a, F> {
     pub(crate) fs: &'a F,
     folder: PathBuf,
+    /// The lock by which another process asks this one to stop.
+    stop: Option<&'static str>,
 }
 
 impl<'a, F: FileSystem> Journal<'a, F> {
     /// The journal in Hedgerow's `state` folder.
     pub(crate) fn new(fs: &'a F, state: &Path) -> Self {
-        Self { fs, folder: journal_folder(state) }
+        Self { fs, folder: journal_folder(state), stop: None }
+    }
+
+    /// The same journal, for work that ends early while someone holds the lock `stop`.
+    pub(crate) fn stoppable_by(&self, stop: &'static str) -> Self {
+        Self { fs: self.fs, folder: self.folder.clone(), stop: Some(stop) }
+    }
+
+    /// Gives [`io::ErrorKind::Interrupted`] if this work is asked to stop.
+    pub(crate) fn heed_stop(&self) -> io::Result<()> {
+        let Some(stop) = self.stop else { return Ok(()) };
+        self.lock_if_free(stop)?.map(drop).ok_or(io::ErrorKind::Interrupted.into())
     }
 
     pub(crate) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -73,6 +89,14 @@ impl<'a, F: FileSystem> Journal<'a, F> {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
             other => other.map(Some),
         }
+    }
+
+    /// The lock `name`. `announce` is called first if it has to be waited for.
+    pub(crate) fn lock_aloud(&self, name: &str, announce: impl FnOnce()) -> io::Result<F::Lock> {
+        self.lock_if_free(name)?.map(Ok).unwrap_or_else(|| {
+            announce();
+            self.lock(name, Locking::Exclusive)
+        })
     }
 
     /// Runs that need a lease share this lock, and whoever ends the lease takes it whole.

@@ -8,8 +8,8 @@ use hedgerow_policy::text::shown;
 use hedgerow_policy::{Denial, Error, Guarantees, Level, PathRules, Result};
 
 use super::ownership::{AskOwner, Pledge, Steward};
-use super::undo::{Inventory, end_leases};
-use super::{Granter, Journal, reading};
+use super::undo::{Inventory, end_leases, first_of};
+use super::{Granter, Journal, helpers, reading};
 use crate::file_system::{FileSystem, Locking, cannot, if_present};
 use crate::plan::{Kind, Plan, Principals};
 use crate::security::Sid;
@@ -77,6 +77,8 @@ impl<F: FileSystem> AclManager<'_, F> {
         let failed = cannot("update the journal in", &folder);
         end_leases(journal).map_err(&failed)?;
 
+        // Without the note, setup only asks for a fresh copy of them.
+        let _ = helpers::vouch(journal, plan);
         let who = self.enrolled.under(plan);
         let applied = Granter { journal, who: &who, progress: self.progress }.apply(plan)?;
         let mut guarantees = plan.guarantees();
@@ -126,50 +128,68 @@ impl<F: FileSystem> AclManager<'_, F> {
         pledge.conclude(self.journal, stuck)
     }
 
-    /// Takes back every file and removes every entry. The accounts must still exist.
-    pub(crate) fn undo_all(&mut self, dry_run: bool) -> Result<()> {
-        let (journal, folder) = (self.journal, self.journal.path(""));
+    /// Takes back every file and removes every entry, while the accounts still exist. Then it
+    /// calls `remove_setup`, even if some entry would not go.
+    pub(crate) fn undo_all(
+        &mut self,
+        dry_run: bool,
+        remove_setup: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let (journal, folder, progress) = (self.journal, self.journal.path(""), self.progress);
+        let who = self.enrolled;
+        let remove_entries = || Inventory::take(journal)?.remove(journal, who, dry_run, progress);
         if dry_run {
-            return Inventory::take(journal)?.remove(
-                journal,
-                self.enrolled,
-                dry_run,
-                self.progress,
-            );
+            return first_of([remove_entries(), remove_setup()], progress);
         }
         let failed = cannot("update the journal in", &folder);
         let _alone = journal.lock_if_free(IN_USE).map_err(&failed)?.ok_or_else(|| {
             Error::refused("a confined command is still running", "let it end, and uninstall again")
         })?;
-        let _no_reading = reading::stop(journal).map_err(&failed)?;
+        let no_reading = reading::stop(journal, progress).map_err(&failed);
+        // Their owner is about to go. But they may be anyone's, so this must not block for ever.
+        let (taken_back, warning) = (self.take_back_all(), journal.path(WARNED));
+        let was_warned = if_present(journal.fs.remove(&warning)).map(|removed| removed.is_some());
+        if let Err(error) = taken_back {
+            if !matches!(was_warned, Ok(true)) && journal.fs.write(&warning, b"").is_ok() {
+                return Err(error.with_remedy(
+                    "take those files over or delete them, or just uninstall again to leave them as they are",
+                ));
+            }
+            progress(&format!("note: {}", error.reason()));
+        }
+        let removed = no_reading.as_ref().map_err(Error::clone).and_then(|_| remove_entries());
+        first_of([removed, remove_setup(), was_warned.map(drop).map_err(&failed)], progress)
+    }
+
+    fn take_back_all(&mut self) -> Result<()> {
+        let journal = self.journal;
+        let failed = |error| Error::system("take back the accounts' files", error);
         // Twice, since the first time may leave a note of what to try again.
         for _ in 0..2 {
-            for pledge in Pledge::abandoned(journal, self.progress).map_err(&failed)? {
+            for pledge in Pledge::abandoned(journal, self.progress).map_err(failed)? {
                 let (everything, mut found) =
                     (pledge.duties.roots.iter().cloned().collect(), Vec::new());
                 let settled = self.settle(pledge, everything, &PathRules::default(), &mut found);
                 self.tell_of(&found);
-                settled.map_err(&failed)?;
+                settled.map_err(failed)?;
             }
         }
-        let inventory = Inventory::take(journal)?;
-        let roots = inventory.shared_roots(journal.fs);
-        let stuck = roots.and_then(|roots| self.steward().reclaim(roots.into_iter().collect()));
-        let stuck = stuck.map_err(|error| Error::system("take back the accounts' files", error))?;
+        let roots = Inventory::take(journal)?.shared_roots(journal.fs).map_err(failed)?;
+        let mut stuck = Vec::new();
+        for root in BTreeSet::from_iter(roots) {
+            (self.progress)(&format!("looking for the accounts' files in {}", shown(&root)));
+            stuck.extend(self.steward().reclaim([root].into()).map_err(failed)?);
+        }
         for path in &stuck {
             (self.progress)(&format!("could not take back {}: use `takeown`", shown(path)));
         }
-        // Their owner is about to go. But they may be anyone's, so this must not block for ever.
-        let warning = journal.path(WARNED);
-        let was_warned = if_present(journal.fs.remove(&warning)).map_err(&failed)?.is_some();
-        if !stuck.is_empty() && !was_warned {
-            journal.fs.write(&warning, b"").map_err(&failed)?;
-            return Err(Error::refused(
+        match stuck.is_empty() {
+            true => Ok(()),
+            false => Err(Error::refused(
                 "a sandbox account may still own files, which only an administrator could open later",
-                "take them over or delete them, or just uninstall again to leave them as they are",
-            ));
+                "take them over or delete them",
+            )),
         }
-        inventory.remove(journal, self.enrolled, dry_run, self.progress)
     }
 
     /// For when there is no report to put them in.

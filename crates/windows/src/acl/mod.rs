@@ -3,8 +3,11 @@
 pub(crate) mod audit;
 mod claims;
 mod credentials;
+mod hard_links;
+pub(crate) mod helpers;
 mod hiding;
 mod journal;
+mod lookalikes;
 pub(crate) mod manager;
 pub(crate) mod ownership;
 mod protecting;
@@ -19,12 +22,13 @@ use hedgerow_policy::text::shown;
 use hedgerow_policy::{Error, Result};
 
 use credentials::Credentials;
+use hard_links::{HardLinks, LinkGuard};
 pub(crate) use journal::{Journal, Record, Stored, journal_folder};
-use walk::{Children, Visit, Walk};
+use walk::{Children, Walk, hand_down};
 
 use crate::file_system::{Facts, FileSystem, Intent, Locking, Shape, Volume, cannot, if_present};
 use crate::plan::{Grant, Kind, Plan, Principals};
-use crate::security::{Ace, Descriptor, Sid};
+use crate::security::{Descriptor, Sid};
 
 /// What a run needs to know once its entries are in place.
 pub(crate) struct Applied<Lock> {
@@ -59,7 +63,7 @@ impl<F: FileSystem> Granter<'_, F> {
                 Ok((facts, descriptor)) => {
                     let own = grant.own_sid(&self.who.user, facts.identity);
                     if grant.kind == Kind::Write {
-                        refuse_as_root(&grant.path, facts.shape)?;
+                        refuse_as_root(&grant.path, facts)?;
                         roots.extend(own.clone().map(|sid| (&*grant.path, sid)));
                     }
                     let record = self.record(grant, &grant.sids(own.as_ref(), &roots), facts);
@@ -120,6 +124,7 @@ impl<F: FileSystem> Granter<'_, F> {
             is_leased: grant.is_leased,
             is_complete: false,
             missed: None,
+            guards_hard_links: grant.kind == Kind::Write,
         }
     }
 
@@ -196,8 +201,9 @@ impl<F: FileSystem> Granter<'_, F> {
         match journal.record(&journal.file_of(&record)) {
             Stored::Sound(stored) if stored.identity != record.identity => self.trace(stored)?,
             // What stops a run is looked at again, since the user may have seen to it.
-            Stored::Sound(Record { is_complete: true, missed, .. })
+            Stored::Sound(Record { is_complete: true, missed, guards_hard_links, .. })
                 if descriptor.holds(&record.entries)
+                    && guards_hard_links == record.guards_hard_links
                     && !(missed.is_some() && grant.is_strict()) =>
             {
                 return Ok(Vec::from_iter(missed.map(PathBuf::from)));
@@ -217,7 +223,7 @@ impl<F: FileSystem> Granter<'_, F> {
         journal.enter(&record)?;
         let missed = match grant.kind {
             Kind::Protect => self.protect_tree(grant, &record)?,
-            _ => self.spread(&record, credentials)?,
+            _ => self.spread(grant, &record, credentials)?,
         };
         let first = missed.first().map(|path| path.to_string_lossy().into_owned());
         journal.enter(&Record { is_complete: true, missed: first, ..record })?;
@@ -233,31 +239,36 @@ impl<F: FileSystem> Granter<'_, F> {
         }
     }
 
-    fn spread(&self, record: &Record, credentials: &Credentials<F>) -> io::Result<Vec<PathBuf>> {
-        self.walk(Intent::Edit).run(&record.path, |mut visit| {
+    fn spread(
+        &self,
+        grant: &Grant,
+        record: &Record,
+        credentials: &Credentials<F>,
+    ) -> io::Result<Vec<PathBuf>> {
+        let mut links = HardLinks::default();
+        let refused = self.walk(Intent::Edit).run(&record.path, |mut visit| {
             if visit.parent.is_none() {
                 visit.descriptor.add(&record.entries);
             } else if credentials.holds(visit.path, visit.facts)? {
                 return Ok(Children::Skip);
+            } else if record.guards_hard_links && visit.facts.has_other_names() {
+                links.meet(visit.path, visit.facts);
+                return Ok(Children::Skip);
             }
             Ok(hand_down(&mut visit, &record.entries))
-        })
+        })?;
+        let guard = LinkGuard { walk: self.walk(Intent::Edit), who: self.who, root: grant, record };
+        guard.grant_inner(&links)?;
+        guard.guard_outer(&links)?;
+        Ok(refused)
     }
 }
 
-/// Lets one object of a walk inherit `entries`, or lose them, as its parent dictates.
-fn hand_down(visit: &mut Visit, entries: &[Ace]) -> Children {
-    match visit.parent {
-        Some(parent) if visit.descriptor.is_barrier(parent) => return Children::Skip,
-        Some(parent) => visit.descriptor.follow(parent, visit.facts.is_folder(), entries),
-        None if !entries.iter().any(Ace::is_inheritable) => return Children::Skip,
-        None => {}
-    }
-    Children::Visit
-}
-
-fn refuse_as_root(path: &Path, shape: Shape) -> Result<()> {
-    let (what, remedy) = match shape {
+fn refuse_as_root(path: &Path, facts: Facts) -> Result<()> {
+    let (what, remedy) = match facts.shape {
+        _ if facts.has_other_names() => {
+            ("has a hard link, whose name would become writable too", "replace it by a copy")
+        }
         Shape::File | Shape::Folder => return Ok(()),
         Shape::Link => ("has just become a link", "find out what changed it"),
         Shape::Placeholder => {

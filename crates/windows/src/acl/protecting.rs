@@ -31,7 +31,7 @@ impl<F: FileSystem> Granter<'_, F> {
                 return Ok(Children::Visit);
             };
             // A hard link's entries may be those of its other name.
-            if !visit.facts.has_other_names {
+            if !visit.facts.has_other_names() {
                 claims.drop_strays(&mut visit, is_rules_right)?;
             }
             visit.descriptor.follow(parent, visit.facts.is_folder(), &record.entries);

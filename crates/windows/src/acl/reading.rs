@@ -11,26 +11,32 @@ use serde::{Deserialize, Serialize};
 use super::credentials::Credentials;
 use super::journal::VERSION;
 use super::{Granter, Journal, Stored};
-use crate::file_system::{
-    FileSystem, Intent, Locking, Shape, Volume, folded, if_present, is_within,
-};
+use crate::file_system::{FileSystem, Intent, Shape, Volume, folded, if_present, is_within};
 use crate::plan::environment::Environment;
+use crate::plan::way::Way;
 use crate::plan::{Grant, Kind, Plan};
+use crate::security::Ace;
 
 const TASK: &str = "reading.json";
 const PROGRESS: &str = "reading-progress.json";
 const LOCK: &str = "reading";
+/// Held by whoever waits for the worker to stop.
+const STOP: &str = "stop-reading";
 
 /// Where installers put per-user toolchains, whose `PATH` entry is often a mere shim.
-const TOOLCHAINS_IN_APP_DATA: [[&str; 2]; 8] = [
-    ["Local", "Programs"],
-    ["Local", "pnpm"],
-    ["Local", "Volta"],
-    ["Roaming", "fnm"],
-    ["Roaming", "npm"],
-    ["Roaming", "nvm"],
-    ["Roaming", "Python"],
-    ["Roaming", "uv"],
+const TOOLCHAINS_IN_APP_DATA: [&str; 12] = [
+    "Local/Programs",
+    "Local/Microsoft/WinGet/Packages",
+    "Local/mise/installs",
+    "Local/nvm",
+    "Local/pnpm",
+    "Local/uv/cache",
+    "Local/Volta",
+    "Roaming/fnm",
+    "Roaming/npm",
+    "Roaming/nvm",
+    "Roaming/Python",
+    "Roaming/uv",
 ];
 
 /// What the background process is to do.
@@ -74,23 +80,41 @@ impl Task {
         avoided.push(app_data.join("Local").join("Temp"));
 
         let environment: Environment = policy.environment.iter().collect();
-        let mut tools: Vec<PathBuf> =
-            environment.search_path().iter().map(|folder| real_path(folder)).collect();
-        tools.retain(|folder| {
+        let mut tools = environment.search_path();
+        tools.extend(
+            TOOLCHAINS_IN_APP_DATA.map(|path| app_data.iter().chain(Path::new(path)).collect()),
+        );
+        let is_avoided = |path: &Path| avoided.iter().any(|other| is_within(path, other));
+        // A command can have made such a link, to whatever it would like to read.
+        let is_in_a_root = |link: &PathBuf| {
+            let folder = fs.inspect(link.parent().unwrap_or(link));
+            folder.is_ok_and(|(_, list)| list.entries().iter().any(Ace::is_rules_right))
+        };
+
+        let mut grants: Vec<Grant> = system.iter().map(|top| Grant::new(top, Kind::Pass)).collect();
+        for written in &tools {
+            let folder = &real_path(written);
             let is_top_of_app_data =
                 folder.parent().is_some_and(|parent| folded(parent) == folded(&app_data));
             let is_wide =
                 is_within(&app_data, folder) || is_top_of_app_data || folder.parent().is_none();
-            !is_wide && !system.iter().any(|top| is_within(folder, top))
-        });
-        tools.extend(TOOLCHAINS_IN_APP_DATA.map(|[area, name]| app_data.join(area).join(name)));
-
-        let mut grants: Vec<Grant> = system.iter().map(|top| Grant::new(top, Kind::Pass)).collect();
-        for folder in tools.iter().filter(|folder| fs.inspect(folder).is_ok()) {
-            if !avoided.iter().any(|path| is_within(folder, path)) {
-                grants
-                    .extend(folder.ancestors().skip(1).map(|above| Grant::new(above, Kind::Pass)));
-                split(fs, folder, &avoided, &mut grants);
+            let is_systems = system.iter().any(|top| is_within(folder, top));
+            if is_wide
+                || is_avoided(folder)
+                || (is_systems && folded(folder) == folded(written))
+                || fs.inspect(folder).is_err()
+            {
+                continue;
+            }
+            let Way { stops, links } = Way::to(written);
+            if !links.iter().any(is_in_a_root) {
+                let stops = stops.iter().map(|stop| &**stop).chain(folder.ancestors().last());
+                let passed =
+                    stops.filter(|stop| !is_avoided(stop) && folded(stop) != folded(folder));
+                grants.extend(passed.map(|stop| Grant::new(stop, Kind::Pass)));
+                if !is_systems {
+                    split(fs, folder, &avoided, &mut grants);
+                }
             }
         }
         // Being above AppData, the profile is split like any folder that holds a hidden path.
@@ -152,17 +176,24 @@ pub(crate) fn is_working<F: FileSystem>(journal: &Journal<F>) -> io::Result<bool
     Ok(journal.lock_if_free(LOCK)?.is_none())
 }
 
-/// Withdraws the task, and waits for the worker to finish the folder that it is in.
-pub(crate) fn stop<F: FileSystem>(journal: &Journal<F>) -> io::Result<F::Lock> {
+/// Withdraws the task, and has the worker stop within a few hundred files. `report` hears of any
+/// wait.
+pub(crate) fn stop<F: FileSystem>(
+    journal: &Journal<F>,
+    report: &dyn Fn(&str),
+) -> io::Result<F::Lock> {
+    let announce = || report("waiting for the background grants, or another setup, to stop");
+    let _stopping = journal.lock_aloud(STOP, announce)?;
     if_present(journal.fs.remove(&journal.path(TASK)))?;
-    let lock = journal.lock(LOCK, Locking::Exclusive)?;
+    let lock = journal.lock_aloud(LOCK, announce)?;
     if_present(journal.fs.remove(&journal.path(PROGRESS)))?;
     Ok(lock)
 }
 
 /// Does the posted task. What an earlier worker finished costs one descriptor to confirm.
 pub(crate) fn work<F: FileSystem>(granter: &Granter<F>) -> io::Result<()> {
-    let journal = granter.journal;
+    let journal = &granter.journal.stoppable_by(STOP);
+    let granter = Granter { journal, ..*granter };
     let Some(_lock) = journal.lock_if_free(LOCK)? else { return Ok(()) };
     let Stored::Sound(task @ Task { version: VERSION, .. }) = journal.load(&journal.path(TASK))
     else {
@@ -177,10 +208,8 @@ pub(crate) fn work<F: FileSystem>(granter: &Granter<F>) -> io::Result<()> {
         }
     }
     for grant in &task.grants {
-        if if_present(journal.fs.read(&journal.path(TASK)))?.is_none() {
-            return Ok(());
-        }
-        match granter.grant_reading(grant, &task.credentials) {
+        match journal.heed_stop().and_then(|()| granter.grant_reading(grant, &task.credentials)) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
             Ok(missed) if !missed.contains(&grant.path) => {}
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             _ => progress.skipped.push(grant.path.to_string_lossy().into_owned()),
@@ -208,7 +237,7 @@ impl<F: FileSystem> Granter<'_, F> {
         // Where the entry is ours, its record and the tree below still have to be checked.
         let is_needed = descriptor.holds(&record.entries) || !is_readable;
         if is_private
-            || facts.shape == Shape::Link
+            || (facts.shape == Shape::Link && grant.kind != Kind::Pass)
             || !is_needed
             || credentials.holds(&grant.path, facts)?
         {

@@ -8,8 +8,9 @@ use hedgerow_policy::text::shown;
 use hedgerow_policy::{Error, Result};
 
 use super::claims::Claims;
-use super::walk::{Children, Walk};
-use super::{Journal, Record, Stored, hand_down};
+use super::journal::{Journal, Record, Stored};
+use super::lookalikes;
+use super::walk::{Children, Walk, hand_down};
 use crate::file_system::{FileSystem, Intent, cannot, if_present};
 use crate::plan::Principals;
 use crate::security::{Ace, Effect, rights};
@@ -127,11 +128,16 @@ impl Inventory {
             self.records.iter().flat_map(|record| &record.entries).map(form).collect();
         let is_recognized = who.recognizer();
         let is_ours = |entry: &Ace| is_recognized(entry) || recorded.contains(&form(entry));
-        let mut tops = Tops::new();
+        let (mut tops, mut outcomes) = (Tops::new(), Vec::new());
         for record in &self.records {
-            for top in places(journal.fs, record).map_err(cannot("find", &record.path))? {
+            let found = places(journal.fs, record).map_err(cannot("find", &record.path));
+            for top in found.map_err(|error| outcomes.push(Err(error))).unwrap_or_default() {
                 *tops.entry(top).or_default() |= record.entries.iter().any(Ace::is_inheritable);
             }
+        }
+        // If only a part of a tree is stripped, the next run must not go by its top.
+        for record in self.records.iter().filter(|record| record.is_complete && !dry_run) {
+            let _ = journal.enter(&Record { is_complete: false, ..record.clone() });
         }
         let mut stuck = Vec::new();
         while let Some((top, is_tree)) = tops.pop_first() {
@@ -143,8 +149,10 @@ impl Inventory {
             }
             let walk = Walk { journal, intent: Intent::Edit, progress: report };
             let left = strip(&walk, (&top, is_tree), &mut tops, is_ours);
-            stuck.extend(left.map_err(cannot("restore the permissions of", &top))?);
+            let left = left.map_err(cannot("restore the permissions of", &top));
+            outcomes.push(left.map(|left| stuck.extend(left)));
         }
+        first_of(outcomes, report)?;
         if let Some(path) = stuck.first() {
             return Err(Error::refused(
                 format!("entries remain on {} ({} in all)", shown(path), stuck.len()),
@@ -157,13 +165,17 @@ impl Inventory {
                     "the record {} is damaged, so entries that it named may remain",
                     shown(file)
                 ),
-                "run a command in its workspace, which rebuilds it, or delete it; then uninstall again",
+                "delete it, and uninstall again; `icacls FOLDER /reset /t` clears a workspace",
             ));
         }
         for file in self.records.iter().filter(|_| !dry_run).map(|record| journal.file_of(record)) {
             journal.fs.remove(&file).map_err(cannot("remove", &file))?;
         }
-        Ok(())
+        if dry_run {
+            Ok(())
+        } else {
+            lookalikes::forget(journal).map_err(cannot("clear", &journal.path("")))
+        }
     }
 }
 
@@ -179,7 +191,8 @@ fn strip<F: FileSystem>(
 ) -> io::Result<Vec<PathBuf>> {
     let refused = walk.run(top, |visit| {
         others.remove(visit.path);
-        visit.descriptor.remove(&is_ours);
+        let own = visit.own_entries(walk.journal, &is_ours)?;
+        visit.descriptor.remove(|entry| own.contains(entry));
         Ok(if is_tree { Children::Visit } else { Children::Skip })
     })?;
     let mut stuck = Vec::new();
@@ -191,4 +204,15 @@ fn strip<F: FileSystem>(
         }
     }
     Ok(stuck)
+}
+
+/// The first failure among `outcomes`. `report` hears of the others.
+pub(crate) fn first_of(
+    outcomes: impl IntoIterator<Item = Result<()>>,
+    report: &dyn Fn(&str),
+) -> Result<()> {
+    let mut failures = outcomes.into_iter().filter_map(Result::err);
+    let first: Option<Error> = failures.next();
+    failures.for_each(|error| report(&format!("failed: {}", error.reason())));
+    first.map_or(Ok(()), Err)
 }

@@ -10,9 +10,10 @@ use std::rc::Rc;
 
 use hedgerow_policy::text::shown;
 
-use super::Journal;
+use super::journal::Journal;
+use super::lookalikes::Met;
 use crate::file_system::{Facts, FileSystem, Intent, Shape};
-use crate::security::Descriptor;
+use crate::security::{Ace, Descriptor};
 
 /// Objects edited under one hold of the lock, so that no walk keeps another waiting long.
 const BATCH: usize = 256;
@@ -25,6 +26,24 @@ pub(crate) struct Visit<'a> {
     pub(crate) parent: Option<&'a Descriptor>,
     /// What the visitor makes of this is written back.
     pub(crate) descriptor: &'a mut Descriptor,
+}
+
+impl Visit<'_> {
+    /// The `suspect` entries, but for those that only look like ours.
+    pub(super) fn own_entries<F: FileSystem>(
+        &self,
+        journal: &Journal<F>,
+        suspect: impl Fn(&Ace) -> bool,
+    ) -> io::Result<Vec<Ace>> {
+        let met = Met { facts: self.facts, descriptor: self.descriptor, parent: self.parent };
+        let mut own = Vec::new();
+        for entry in self.descriptor.entries().iter().filter(|entry| suspect(entry)) {
+            if !met.is_foreign(journal, entry)? {
+                own.push(entry.clone());
+            }
+        }
+        Ok(own)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +79,7 @@ impl<F: FileSystem> Walk<'_, F> {
         let mut pending: Vec<Pending> = vec![(top.to_owned(), None)];
         let mut refused = Vec::new();
         for batch in 1.. {
+            self.journal.heed_stop()?;
             let _turn = self.is_editing().then(|| self.journal.lock_for_editing()).transpose()?;
             for _ in 0..BATCH {
                 let Some(next) = pending.pop() else { return Ok(refused) };
@@ -114,6 +134,7 @@ impl<F: FileSystem> Walk<'_, F> {
         let mut descriptor = before.clone();
         let children = visitor(Visit { path, facts, parent, descriptor: &mut descriptor })?;
         if descriptor != before && self.is_editing() {
+            Met { facts, descriptor: &before, parent }.note(self.journal, &descriptor)?;
             fs.set_dacl(&object, &descriptor)?;
         }
         if children == Children::Skip || facts.shape != Shape::Folder {
@@ -122,4 +143,15 @@ impl<F: FileSystem> Walk<'_, F> {
         let folder = Some(Rc::new(RefCell::new(Parent { descriptor, batch })));
         Ok(fs.list(path)?.iter().map(|name| (path.join(name), folder.clone())).collect())
     }
+}
+
+/// Lets one object of a walk inherit `entries`, or lose them, as its parent dictates.
+pub(super) fn hand_down(visit: &mut Visit, entries: &[Ace]) -> Children {
+    match visit.parent {
+        Some(parent) if visit.descriptor.is_barrier(parent) => return Children::Skip,
+        Some(parent) => visit.descriptor.follow(parent, visit.facts.is_folder(), entries),
+        None if !entries.iter().any(Ace::is_inheritable) => return Children::Skip,
+        None => {}
+    }
+    Children::Visit
 }

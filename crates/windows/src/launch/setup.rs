@@ -1,7 +1,7 @@
 //! `hedgerow setup` and `hedgerow uninstall`, on both sides of UAC.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hedgerow_policy::text::printable;
 use hedgerow_policy::{Backend, Error, Folders, Policy, Result};
@@ -13,7 +13,8 @@ use crate::file_system::{FileSystem, if_present};
 use crate::runner::protocol::{self, Bulletin};
 use crate::security::Sid;
 use crate::setup::enrolment::{Installation, SETUP};
-use crate::setup::{Provisioner, SetupOptions, logon, read_helper};
+use crate::setup::helper::Helpers;
+use crate::setup::{Provisioner, SetupOptions, logon};
 use crate::win32::elevation::{ReportPipe, start_elevated};
 use crate::win32::{Windows, accounts, desktop, hardening, system};
 
@@ -36,16 +37,16 @@ pub struct Administration {
 pub fn setup(policy: &Policy, options: &SetupOptions, report: &dyn Fn(&str)) -> Result<()> {
     let task = Administration { options: options.clone(), ..Administration::default() };
     let installation = installation_of(current_user()?)?;
+    let journal = &Journal::new(&Windows, &policy.folders.state);
+    let helpers = Helpers::for_setup(journal)?;
     if options.dry_run {
         return provision(&installation, &task, report);
     }
     // The worker runs from a file that setup may replace. This also makes setups take turns.
-    let stopped = reading::stop(&Journal::new(&Windows, &policy.folders.state));
-    let stopped = stopped.map_err(failed("stop granting read access"))?;
-    cross_uac(&installation, &task, report)?;
+    let stopped = reading::stop(journal, report).map_err(failed("stop granting read access"))?;
+    helpers.lend(journal, |folder| cross_uac(folder, &installation, &task, report))?;
     drop(stopped);
-    logon::forget_refusals(&Journal::new(&Windows, &policy.folders.state))
-        .map_err(failed("let the passwords be tried again"))?;
+    logon::forget_refusals(journal).map_err(failed("let the passwords be tried again"))?;
     let session = Session::open()?;
     elevated::grant_reading_later(
         &session,
@@ -59,20 +60,27 @@ pub fn setup(policy: &Policy, options: &SetupOptions, report: &dyn Fn(&str)) -> 
 /// `folders.state`, which holds the journal.
 pub fn uninstall(folders: &Folders, dry_run: bool, report: &dyn Fn(&str)) -> Result<()> {
     let session = Session::open()?;
-    let journal = Journal::new(&Windows, &folders.state).path("");
-    if if_present(Windows.list(&journal)).map_err(failed("read the journal"))?.is_some() {
-        session.with_acls(&folders.state, None, report, |manager| manager.undo_all(dry_run))?;
-    }
-    if !dry_run {
-        desktop::withdraw(&session.principals());
-    }
+    let (installation, journal) = (&session.installation, &Journal::new(&Windows, &folders.state));
+    // Now, while the entries still show which folders commands could write.
+    let helpers =
+        installation.exists(&Windows).then(|| Helpers::for_removal(journal, installation));
     let options = SetupOptions { dry_run, ..SetupOptions::default() };
-    let task = Administration { remove: true, options, ..Administration::default() };
-    match session.installation.exists(&Windows) {
-        false => Ok(()),
-        true if dry_run => provision(&session.installation, &task, report),
-        true => cross_uac(&session.installation, &task, report),
+    let task = &Administration { remove: true, options, ..Administration::default() };
+    let remove_setup = || {
+        if !dry_run {
+            desktop::withdraw(&session.principals());
+        }
+        match helpers {
+            None => Ok(()),
+            Some(_) if dry_run => provision(installation, task, report),
+            Some(helpers) => helpers?.lend(journal, |at| cross_uac(at, installation, task, report)),
+        }
+    };
+    if matches!(if_present(Windows.list(&journal.path(""))), Ok(None)) {
+        return remove_setup();
     }
+    session
+        .with_acls(&folders.state, None, report, |manager| manager.undo_all(dry_run, remove_setup))
 }
 
 /// The work of `hedgerow-setup.exe`. `print` hears of each step, unless there is a caller.
@@ -110,11 +118,6 @@ fn user_of(task: &Administration) -> Result<Sid> {
     })
 }
 
-fn own_folder() -> Result<PathBuf> {
-    let program = std::env::current_exe().and_then(dunce::canonicalize);
-    Ok(program.map_err(failed("find this program"))?.with_file_name("").components().collect())
-}
-
 fn provision(
     installation: &Installation,
     task: &Administration,
@@ -125,17 +128,18 @@ fn provision(
     if task.remove {
         provisioner.remove()
     } else {
-        provisioner.install(&own_folder()?, &task.options)
+        provisioner
+            .install(&Windows.own_folder().map_err(failed("find this program"))?, &task.options)
     }
 }
 
+/// Runs the setup program that is in `folder`.
 fn cross_uac(
+    folder: &Path,
     installation: &Installation,
     task: &Administration,
     report: &dyn Fn(&str),
 ) -> Result<()> {
-    let folder = own_folder()?;
-    read_helper(&Windows, &folder, SETUP)?;
     let (user, number) = (&installation.user, random_number()?);
     let pipe =
         ReportPipe::new(number, user).map_err(failed("open a pipe for the setup program"))?;

@@ -29,6 +29,8 @@ pub(super) struct Disk {
     numbers: HashMap<Rc<std::ffi::OsStr>, usize>,
     pub(super) nodes: Vec<Rc<Node>>,
     pub(super) locks: Locks,
+    /// Where the program that is running lies.
+    pub(super) programs: PathBuf,
     pub(super) volumes: Vec<(PathBuf, Volume)>,
 }
 
@@ -74,6 +76,19 @@ impl Disk {
 
     pub(super) fn hard_link(&mut self, existing: &Path, new: &Path) {
         self.attach(new, self.number(existing).unwrap());
+    }
+
+    /// What Windows does when some other program saves the list of `top`.
+    pub(super) fn propagate(&mut self, top: &Path) {
+        for path in &self.tree(top)[1..] {
+            let is_folder = self.node(path).unwrap().shape == Shape::Folder;
+            let passed = self.parent(path).unwrap().descriptor.for_child(is_folder, &Sid::NOBODY);
+            let own = &mut self.node_mut(path).unwrap().descriptor;
+            if let (Some(dacl), false) = (&mut own.dacl, own.protected) {
+                dacl.retain(|entry| !entry.is_inherited());
+                dacl.extend(passed.entries().iter().cloned());
+            }
+        }
     }
 
     /// Descriptors move unchanged.

@@ -114,7 +114,7 @@ impl FileSystem for View<'_> {
     fn facts(&self, &(number, _): &Self::Object) -> io::Result<Facts> {
         let (node, identity) =
             (self.opened(number)?, Identity { volume: 1, file: [number as u64, 0] });
-        Ok(Facts { identity, shape: node.shape, has_other_names: node.links > 1 })
+        Ok(Facts { identity, shape: node.shape, names: node.links as u32 })
     }
 
     fn descriptor(&self, &(number, _): &Self::Object) -> io::Result<Descriptor> {
@@ -152,6 +152,10 @@ impl FileSystem for View<'_> {
         Ok(mount.map_or(Volume::Suitable, |(_, volume)| *volume))
     }
 
+    fn own_folder(&self) -> io::Result<PathBuf> {
+        self.world.call().map(|()| self.world.disk.borrow().programs.clone())
+    }
+
     fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
         let node = self.readable(folder)?;
         assert_ne!(node.shape, Shape::Link, "listing {folder:?} would go through a link");
@@ -177,6 +181,10 @@ impl FileSystem for View<'_> {
         }
         self.create(path, Shape::File, None)?;
         self.world.disk.borrow_mut().node_mut(path).map(|node| node.content = content.to_vec())
+    }
+
+    fn replace_with_copy(&self, path: &Path) -> io::Result<()> {
+        self.write(path, &self.read(path)?)
     }
 
     fn make_folder(&self, path: &Path) -> io::Result<()> {

@@ -107,6 +107,7 @@ impl Scene {
         [RUNNER, SETUP]
             .iter()
             .for_each(|name| scene.add(&scene.at("Program Files/Hedgerow").join(name)));
+        scene.world.disk.borrow_mut().programs = scene.at("Program Files/Hedgerow");
         scene.add(&scene.workspace.join(""));
         files.iter().for_each(|file| scene.add(&scene.workspace.join(file)));
         if backend == Backend::Elevated {
@@ -346,6 +347,6 @@ impl Scene {
 
     /// The user's half of `hedgerow uninstall`.
     pub(super) fn undo(&self) -> Result<()> {
-        self.with_acls(|manager| manager.undo_all(false))
+        self.with_acls(|manager| manager.undo_all(false, || Ok(())))
     }
 }

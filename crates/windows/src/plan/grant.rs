@@ -131,6 +131,9 @@ pub(crate) struct Grant {
     /// Whether the user's own SIDs are restricting too, so that their entries can defeat it.
     #[serde(skip)]
     pub(crate) is_under_full_access: bool,
+    /// For a root: whether it is one of Hedgerow's temp and cache folders.
+    #[serde(skip)]
+    pub(crate) is_scratch: bool,
     /// For a root: stands for what is protected inside it.
     #[serde(skip)]
     pub(crate) variant: String,
@@ -147,6 +150,7 @@ impl Grant {
             is_asked: false,
             is_leased: false,
             is_under_full_access: false,
+            is_scratch: false,
             variant: String::new(),
             area: PathBuf::new(),
         }

@@ -7,6 +7,7 @@ pub(crate) mod outline;
 pub(crate) mod session_objects;
 pub(crate) mod ssh;
 pub(crate) mod token;
+pub(crate) mod way;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ use hedgerow_policy::{
 pub(crate) use grant::{Accounts, Grant, Kind, Principals};
 pub(crate) use outline::example_outline;
 pub(crate) use token::Restriction;
+use way::Way;
 
 use crate::file_system::is_within;
 use crate::setup::network::Form;
@@ -156,6 +158,7 @@ impl<'a> Plan<'a> {
                 let is_leased = self.is_elevated && self.is_credential(&rule.path);
                 self.grants.push(Grant {
                     is_leased,
+                    is_scratch: is_within(&rule.path, &self.policy.folders.scratch),
                     variant: self.variant(&rule.path),
                     ..Grant::of(rule, Kind::Write)
                 });
@@ -227,7 +230,9 @@ impl<'a> Plan<'a> {
             }
         }
         let reached: Vec<PathBuf> = self.grants.iter().map(|grant| grant.path.clone()).collect();
-        for above in reached.iter().flat_map(|path| path.ancestors().skip(1)) {
+        let linked = self.stops_on_linked_paths();
+        let above = reached.iter().flat_map(|path| path.ancestors().skip(1));
+        for above in above.chain(linked.iter().map(|stop| &**stop)) {
             if paths.closest(above).is_none() && !self.is_credential(above) {
                 self.grants.push(Grant::new(above, Kind::Pass));
             }
@@ -235,6 +240,24 @@ impl<'a> Plan<'a> {
         for rule in paths.iter().filter(|rule| rule.access == Access::Hidden) {
             self.grants.push(Grant { is_leased: true, ..Grant::of(rule, Kind::Hide) });
         }
+    }
+
+    /// Version managers such as fnm put a new link on `PATH` for each shell, so the way through it
+    /// cannot wait for the background grants.
+    fn stops_on_linked_paths(&self) -> Vec<PathBuf> {
+        let Policy { environment, folders, paths, .. } = self.policy;
+        let environment: environment::Environment = environment.iter().collect();
+        let mut written = environment.search_path();
+        written.retain(|folder| {
+            is_within(folder, &folders.home) && folder.is_dir() && real_path(folder) != *folder
+        });
+        let is_the_users = |way: &Way| way.links.iter().all(|link| paths.closest(link).is_none());
+        written
+            .iter()
+            .map(|folder| Way::to(folder))
+            .filter(is_the_users)
+            .flat_map(|way| way.stops)
+            .collect()
     }
 
     fn is_credential(&self, path: &Path) -> bool {

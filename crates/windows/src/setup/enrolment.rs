@@ -11,14 +11,13 @@ use zeroize::Zeroizing;
 use super::departure::{Outcomes, Standing};
 use super::machine::Machine;
 use super::network::Ports;
+pub(crate) use crate::acl::helpers::{RUNNER, SETUP};
 use crate::file_system::{FileSystem, cannot, if_present};
 use crate::plan::Accounts;
 use crate::security::Sid;
 
 /// Raised whenever setup has to run again for a new release to work.
 pub(super) const VERSION: u32 = 1;
-pub(crate) const RUNNER: &str = "hedgerow-runner.exe";
-pub(crate) const SETUP: &str = "hedgerow-setup.exe";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {

@@ -12,7 +12,7 @@ use super::helper::read_helper;
 use super::machine::Machine;
 use super::network::{Form, PortRange, Ports};
 use super::provisioner::{Provisioner, failed};
-use crate::file_system::Intent;
+use crate::file_system::{Intent, cannot};
 use crate::plan::Accounts;
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 
@@ -39,7 +39,12 @@ impl<M: Machine> Provisioner<'_, M> {
                 "work on another machine",
             ));
         }
-        let helpers = [read_helper(machine, source, RUNNER)?, read_helper(machine, source, SETUP)?];
+        // A dry run is not started from the checked copies that a real one may be.
+        let read = |name| match self.dry_run {
+            true => machine.read(&source.join(name)).map_err(cannot("read", &source.join(name))),
+            false => read_helper(machine, source, name),
+        };
+        let helpers = [read(RUNNER)?, read(SETUP)?];
         let number = self.choose_number()?;
 
         let folder = &installation.folder;

@@ -5,7 +5,7 @@ mod accounts;
 mod blocking;
 pub(crate) mod departure;
 pub(crate) mod enrolment;
-mod helper;
+pub(crate) mod helper;
 mod install;
 pub(crate) mod logon;
 pub(crate) mod machine;
@@ -13,8 +13,6 @@ pub(crate) mod network;
 mod provisioner;
 mod removal;
 
-pub(crate) use helper::read_helper;
 pub use install::SetupOptions;
 pub(crate) use machine::{Machine, Principal};
 pub(crate) use provisioner::Provisioner;
-pub(crate) use removal::first_of;

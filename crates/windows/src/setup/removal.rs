@@ -2,13 +2,14 @@
 
 use std::io;
 
-use hedgerow_policy::{Error, Result};
+use hedgerow_policy::Result;
 
 use super::accounts::{OTHER_LOGONS, group_name};
 use super::enrolment::{Enrolment, Role};
 use super::machine::Machine;
 use super::network;
 use super::provisioner::{Provisioner, failed};
+use crate::acl::undo::first_of;
 use crate::file_system::{cannot, if_present};
 use crate::security::Sid;
 
@@ -126,15 +127,4 @@ impl<M: Machine> Provisioner<'_, M> {
             }
         }
     }
-}
-
-/// The first failure among `outcomes`. `report` hears of the others.
-pub(crate) fn first_of(
-    outcomes: impl IntoIterator<Item = Result<()>>,
-    report: &dyn Fn(&str),
-) -> Result<()> {
-    let mut failures = outcomes.into_iter().filter_map(Result::err);
-    let first: Option<Error> = failures.next();
-    failures.for_each(|error| report(&format!("failed: {}", error.reason())));
-    first.map_or(Ok(()), Err)
 }

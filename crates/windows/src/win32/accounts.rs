@@ -7,7 +7,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use windows_sys::Win32::Foundation::{
-    ERROR_FILE_NOT_FOUND, ERROR_MEMBER_IN_ALIAS, ERROR_MEMBER_NOT_IN_ALIAS, ERROR_NO_SUCH_ALIAS,
+    ERROR_BUSY, ERROR_FILE_NOT_FOUND, ERROR_INVALID_PARAMETER, ERROR_MEMBER_IN_ALIAS,
+    ERROR_MEMBER_NOT_IN_ALIAS, ERROR_NO_SUCH_ALIAS, ERROR_SHARING_VIOLATION,
 };
 use windows_sys::Win32::NetworkManagement::NetManagement::{
     LOCALGROUP_INFO_1, LOCALGROUP_MEMBERS_INFO_0, MAX_PREFERRED_LENGTH, NERR_GroupNotFound,
@@ -23,13 +24,14 @@ use windows_sys::Win32::Security::{
 };
 use windows_sys::Win32::UI::Shell::DeleteProfileW;
 
-use super::{Buffer, check, check_code, owned, secrets, sid_at, text_at, unless, wide};
+use super::{Buffer, check, check_code, is_any_of, owned, secrets, sid_at, text_at, unless, wide};
 use crate::security::Sid;
 use crate::setup::Principal;
 
 const FLAGS: u32 = UF_SCRIPT | UF_DONT_EXPIRE_PASSWD;
 /// Above the 256 units that the name of an account or a domain can have.
 const NAME_SIZE: usize = 512;
+const STILL_LOADED: [u32; 3] = [ERROR_SHARING_VIOLATION, ERROR_INVALID_PARAMETER, ERROR_BUSY];
 const TIME_TO_UNLOAD: Duration = Duration::from_secs(10);
 
 /// What a `Net…` call allocated. Some do so even when they fail.
@@ -205,7 +207,11 @@ pub(super) fn remove_profile(account: &Sid) -> io::Result<()> {
         // SAFETY: the text is terminated, and the other two are optional.
         let deleted = check(unsafe { DeleteProfileW(sid.as_ptr(), null(), null()) });
         match unless(&[ERROR_FILE_NOT_FOUND], deleted) {
-            Err(_) if started.elapsed() < TIME_TO_UNLOAD => sleep(Duration::from_millis(250)),
+            Err(error)
+                if is_any_of(&error, &STILL_LOADED) && started.elapsed() < TIME_TO_UNLOAD =>
+            {
+                sleep(Duration::from_millis(250))
+            }
             outcome => return outcome.map(drop),
         }
     }

@@ -12,7 +12,7 @@ use crate::model::scene::Scene;
 use crate::plan::token::confined_sid;
 use crate::plan::{Grant, Kind};
 use crate::setup::enrolment::{Enrolment, Role};
-use crate::setup::network;
+use crate::setup::{Machine, network};
 
 /// Reads `text`, and checks that writing it back loses and adds nothing.
 #[track_caller]
@@ -85,6 +85,12 @@ fn a_second_setup_upgrades_one_of_version_1_and_keeps_its_accounts_ports_and_pas
     let installation = scene.installation(&scene.user);
     scene.overwrite(&installation.enrolment_file(), include_bytes!("version-1/enrolment.json"));
     scene.world.directory.borrow_mut().rights.clear();
+    // A password file holds the sealed UTF-8 and nothing else.
+    let password = "AAAAAAAAaaaaaaaa22222222!!!!!!!!";
+    let sealed = scene.as_user().seal(password.as_bytes()).unwrap();
+    scene.overwrite(&installation.folder.join("offline.password"), &sealed);
+    scene.world.directory.borrow_mut().accounts.get_mut("HedgerowOffline-1001").unwrap().1 =
+        password.into();
     let state = || {
         let enrolment = installation.enrolment(&scene.as_user()).unwrap().unwrap();
         let in_use = enrolment.departures().filter(|one| one.is_in_use).count();
@@ -99,6 +105,7 @@ fn a_second_setup_upgrades_one_of_version_1_and_keeps_its_accounts_ports_and_pas
     let after = state();
     assert_eq!((before.0, after.0), ((1, 2, 10), (3, 0, 14)));
     assert_eq!(before.1, after.1);
+    assert_eq!(*after.1.2[0], password);
 }
 
 /// Uninstall finds these by working them out again.

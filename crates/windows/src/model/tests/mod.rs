@@ -5,6 +5,7 @@ mod decisions;
 mod faults;
 mod formats;
 mod grants;
+mod hard_links;
 mod journal;
 mod logon;
 mod network;

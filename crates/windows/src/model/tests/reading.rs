@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use hedgerow_policy::Backend;
 
@@ -185,4 +186,76 @@ fn only_the_top_of_a_system_folder_is_looked_at() {
     scene.grant_reading(&scene.plan(&policy, Backend::Elevated).unwrap()).unwrap();
     assert!(scene.accounts_may(rights::READ_DATA, &system));
     assert_eq!(scene.descriptor(&system.join("Hedgerow")), inside);
+}
+
+#[test]
+fn every_stop_on_the_way_through_a_linked_path_entry_opens_before_the_command_starts() {
+    let scene = Scene::new(Backend::Elevated, &[]);
+    let at = |path: &str| scene.home.join("AppData").join(path);
+    for path in ["Roaming/manager/v20/bin/node.exe", "Roaming/manager/aliases/", "Local/Tool/data"]
+    {
+        scene.add(&at(path));
+    }
+    scene.link(&at("Local/Tool/bin"), &at("Roaming/manager/aliases/default/bin"));
+    scene.link(&at("Roaming/manager/aliases/default"), "../v20".as_ref());
+    let (policy, before) = (scene.policy(|_| ()), scene.descriptors());
+    let stops = [
+        "Local/Tool",
+        "Local/Tool/bin",
+        "Roaming",
+        "Roaming/manager/aliases/default",
+        "Roaming/manager/v20",
+    ];
+    let are_open =
+        |scene: &Scene| stops.map(|stop| scene.accounts_may(rights::READ_AND_EXECUTE, &at(stop)));
+    assert_eq!(are_open(&scene), [false; 5]);
+
+    let in_background = scene.clone();
+    in_background.grant_reading(&scene.plan(&policy, Backend::Elevated).unwrap()).unwrap();
+    assert!(in_background.accounts_may(rights::READ_DATA, &at("Roaming/manager/v20/bin/node.exe")));
+    scene.run(&policy, Backend::Elevated);
+    for scene in [scene.clone(), in_background] {
+        assert_eq!(are_open(&scene), [true; 5]);
+        assert!(!scene.accounts_may(rights::READ_DATA, &at("Local/Tool/data")));
+        scene.undo().unwrap();
+        assert_restored(&scene, &before, ());
+    }
+}
+
+#[test]
+fn a_path_entry_that_a_command_could_have_redirected_opens_nothing() {
+    let scene = Scene::with(Backend::Elevated, "Users/me/AppData/Local/Tool", Marks::Present, &[]);
+    let private = scene.home.join("AppData/Roaming/mail/inbox");
+    scene.add(&private);
+    scene.link(&scene.workspace.join("bin"), private.parent().unwrap());
+    let policy = scene.policy(|_| ());
+    let run = scene.start(&policy, Backend::Elevated).unwrap();
+    scene.grant_reading(&run.plan).unwrap();
+    assert!(private.ancestors().take(2).all(|path| !scene.accounts_may(rights::READ_DATA, path)));
+}
+
+#[test]
+fn the_worker_stops_in_the_middle_of_a_tree_and_resumes_later() {
+    let scene = Rc::new(profile(Marks::Present));
+    scene.fill(&scene.home.join("AppData/Local/Tool/bin"), 20_000);
+    let policy = scene.policy(|_| ());
+    let plan = scene.plan(&policy, Backend::Elevated).unwrap();
+    let (same, stopper) = (Rc::downgrade(&scene), Rc::new(std::cell::Cell::new(None)));
+    let held = Rc::clone(&stopper);
+    let ask_to_stop = move || {
+        let scene = same.upgrade().unwrap();
+        held.set(
+            scene.with_acls(|acls| acls.journal.lock("stop-reading", Locking::Exclusive)).ok(),
+        );
+    };
+    scene.world.expect(None);
+    scene.world.interlude.replace(Some((plan.credentials.len() + 20, Rc::new(ask_to_stop))));
+    scene.grant_reading(&plan).unwrap();
+    let edited = scene.world.acl_writes.get();
+    assert!((200..19_000).contains(&edited), "{edited}");
+
+    drop(stopper.take());
+    scene.grant_reading(&plan).unwrap();
+    assert!(scene.world.acl_writes.get() > 20_000 && progress(&scene).skipped.is_empty());
+    assert_granted(&scene, ());
 }

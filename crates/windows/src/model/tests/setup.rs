@@ -10,6 +10,7 @@ use crate::model::machine::Directory;
 use crate::model::scene::Scene;
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 use crate::setup::enrolment::{RUNNER, Role, SETUP};
+use crate::setup::helper::Helpers;
 use crate::setup::{Machine, Principal, SetupOptions};
 
 impl Scene {
@@ -374,4 +375,37 @@ fn logon_rules_that_would_stop_the_runner_are_given_up() {
     scene.install().unwrap();
     assert!(scene.directory().rights.is_empty());
     assert!(scene.has_said("note: the accounts have the logon rights of any user: cannot log on"));
+}
+
+#[test]
+fn setup_works_after_a_trial_run_in_the_unpacked_folder_unless_a_helper_has_changed() {
+    let scene = Scene::new(Backend::Unelevated, &[RUNNER, SETUP]);
+    let (runner, setup) = (scene.workspace.join(RUNNER), scene.workspace.join(SETUP));
+    scene.world.disk.borrow_mut().programs.clone_from(&scene.workspace);
+    scene.overwrite(&runner, b"the runner");
+    let set_up = |scene: &Scene| {
+        scene.with_acls(|acls| {
+            Helpers::for_setup(acls.journal)?.lend(acls.journal, |folder| {
+                assert!(!folder.starts_with(&scene.workspace));
+                let options = &SetupOptions::default();
+                scene.administer(&scene.user, false, |setup| setup.install(folder, options))
+            })
+        })
+    };
+    let policy = scene.policy(|_| ());
+    scene.run(&policy, Backend::Unelevated);
+    set_up(&scene).unwrap();
+    scene.assert_sound(&scene.user);
+    let installation = scene.installation(&scene.user);
+    assert_eq!(scene.as_user().read(&installation.folder.join(RUNNER)).unwrap(), b"the runner");
+
+    for helper in [runner, setup] {
+        let scene = scene.clone();
+        scene.overwrite(&helper, b"a command's own");
+        // A later run must not vouch for it, under any policy.
+        scene.run(&scene.policy(|flags| flags.protect = vec!["other".into()]), Backend::Elevated);
+        assert_refused(set_up(&scene), &["could have changed", "afresh"]);
+        let for_removal = scene.with_acls(|acls| Helpers::for_removal(acls.journal, &installation));
+        assert!(matches!(for_removal, Ok(Helpers::Copied(copies)) if copies[0].1.is_empty()));
+    }
 }

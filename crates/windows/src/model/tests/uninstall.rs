@@ -4,7 +4,7 @@ use hedgerow_policy::{Backend, Mode};
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use super::{assert_refused, variants};
-use crate::file_system::FileSystem;
+use crate::file_system::{FileSystem, Intent};
 use crate::model::scene::{BOTH, IN_PROFILE, Marks, ON_DRIVE, Scene};
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 use crate::setup::SetupOptions;
@@ -36,7 +36,7 @@ fn a_dry_run_names_each_tree_and_changes_nothing() {
     let policy = scene.policy(|_| ());
     scene.run(&policy, Backend::Elevated);
     scene.world.expect(None);
-    scene.with_acls(|manager| manager.undo_all(true)).unwrap();
+    scene.with_acls(|manager| manager.undo_all(true, || Ok(()))).unwrap();
     assert_eq!(scene.world.changes(), 0);
     for path in [&scene.workspace, &policy.temp, &policy.cache] {
         assert!(
@@ -98,7 +98,14 @@ fn an_entry_that_cannot_be_removed_is_named_and_stays_on_record() {
         list.owner = Some(Sid::SYSTEM);
         list.add(&[Ace::deny(&scene.user, rights::WRITE_DAC, inherit::NONE)]);
     });
-    assert_refused(scene.undo(), &["entries remain", "ws/file"]);
+    let mut is_setup_removed = false;
+    let remove_setup = || {
+        is_setup_removed = true;
+        Ok(())
+    };
+    let outcome = scene.with_acls(|manager| manager.undo_all(false, remove_setup));
+    assert_refused(outcome, &["entries remain", "ws/file"]);
+    assert!(is_setup_removed);
     scene.edit(&file, |list| *list = granted);
     scene.undo().unwrap();
     assert_restored(&scene, &before, ());
@@ -134,5 +141,34 @@ fn it_leaves_another_user_of_the_same_workspace_working() {
                 .all(|entry| left.has_like(entry))
         );
         assert_follows_policy(&scene, &scene.start(&policy, backend).unwrap(), backend);
+    }
+}
+
+#[test]
+fn the_users_own_denials_of_delete_child_are_kept() {
+    let places = ["..", "", ".git", ".git/hooks", "plain", "../../Documents"];
+    for (backend, marks) in variants() {
+        for (place, flags) in
+            places.iter().flat_map(|place| [0, inherit::FOLDERS].map(|flags| (place, flags)))
+        {
+            let scene = Scene::with(backend, IN_PROFILE, marks, &[".git/hooks/hook", "plain/"]);
+            let folder = scene.workspace.join(place).canonicalize().unwrap();
+            scene.edit(&folder, |list| {
+                list.add(&[Ace::deny(&scene.user, rights::DELETE_CHILD, flags)])
+            });
+            match marks {
+                Marks::Present => scene.world.disk.borrow_mut().propagate(&folder),
+                Marks::Absent => scene.add(&folder.join("made-since/")),
+            }
+            let (policy, before) = (scene.policy(|_| ()), scene.descriptors());
+            let run = scene.start(&policy, backend).unwrap();
+            scene.audit(&run.plan, Intent::Edit);
+            if run.plan.is_elevated {
+                scene.grant_reading(&run.plan).unwrap();
+            }
+            scene.finish(run, &[]).unwrap();
+            scene.undo().unwrap();
+            assert_restored(&scene, &before, (backend, marks, place, flags));
+        }
     }
 }

@@ -190,13 +190,13 @@ impl FileSystem for Windows {
         let mut found = BY_HANDLE_FILE_INFORMATION::default();
         // SAFETY: `object` keeps the handle open, and the pointer is to a live local.
         check(unsafe { GetFileInformationByHandle(object.as_raw_handle(), &mut found) })?;
-        let has_other_names = shape == Shape::File && found.nNumberOfLinks > 1;
+        let names = if shape == Shape::File { found.nNumberOfLinks } else { 1 };
         // FAT has only the older, shorter identity.
         let identity = identity(object).unwrap_or(Identity {
             volume: found.dwVolumeSerialNumber.into(),
             file: [u64::from(found.nFileIndexHigh) << 32 | u64::from(found.nFileIndexLow), 0],
         });
-        Ok(Facts { identity, shape, has_other_names })
+        Ok(Facts { identity, shape, names })
     }
 
     fn descriptor(&self, object: &File) -> io::Result<Descriptor> {
@@ -276,6 +276,11 @@ impl FileSystem for Windows {
         Ok(if flags & FILE_PERSISTENT_ACLS == 0 { Volume::WithoutAcls } else { Volume::Suitable })
     }
 
+    fn own_folder(&self) -> io::Result<PathBuf> {
+        let program = dunce::canonicalize(std::env::current_exe()?)?;
+        Ok(program.parent().unwrap_or(&program).to_owned())
+    }
+
     fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
         let entries = fs::read_dir(verbatim(folder)).map_err(classified)?;
         entries.map(|entry| Ok(entry?.file_name())).collect()
@@ -298,6 +303,27 @@ impl FileSystem for Windows {
         }
         patiently(|| fs::rename(&name, path))?;
         name.disable_cleanup(true);
+        Ok(())
+    }
+
+    fn replace_with_copy(&self, path: &Path) -> io::Result<()> {
+        let (expected, path) = (self.facts(&self.open(path, Intent::Inspect)?)?, verbatim(path));
+        let mut original = File::open(&path)?;
+        let folder = path.parent().unwrap_or(&path);
+        let mut copy = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+        // A command may have put a link in the way since. With the copy open in it, the folder
+        // can no longer be moved.
+        if self.facts(&original)?.identity != expected.identity
+            || folded(&verbatim(&final_path(copy.as_file())?)) != folded(copy.path())
+        {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        io::copy(&mut original, copy.as_file_mut())?;
+        // Build tools and Python's compiled files go by this.
+        copy.as_file().set_modified(original.metadata()?.modified()?)?;
+        drop(original);
+        fs::rename(copy.path(), &path)?;
+        copy.disable_cleanup(true);
         Ok(())
     }
 
@@ -328,68 +354,4 @@ impl FileSystem for Windows {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::cell::Cell;
-    use std::os::windows::fs::OpenOptionsExt;
-
-    use super::*;
-
-    fn scratch() -> (tempfile::TempDir, PathBuf) {
-        let folder = tempfile::tempdir().unwrap();
-        let path = dunce::canonicalize(folder.path()).unwrap();
-        (folder, path)
-    }
-
-    #[test]
-    fn a_share_is_known_by_its_form_alone() {
-        for path in [r"\\server.example\share\a", r"\\?\UNC\wsl.localhost\Debian\home"] {
-            assert_eq!(Windows.volume(path.as_ref()).unwrap(), Volume::Remote);
-        }
-        assert_eq!(Windows.volume(&scratch().1).unwrap(), Volume::Suitable);
-    }
-
-    #[test]
-    fn an_object_keeps_its_identity_under_any_name() {
-        let (_folder, top) = scratch();
-        Windows.write(&top.join(r"a\file"), b"content").unwrap();
-        let facts = |name| Windows.inspect(&top.join(name)).map(|(facts, _)| facts);
-        let (folder, file) = (facts("a").unwrap(), facts(r"A\FILE").unwrap());
-        assert_eq!((folder.shape, file.shape), (Shape::Folder, Shape::File));
-        assert!(folder.identity != file.identity && !file.has_other_names);
-
-        Windows.rename(&top.join("a"), &top.join("b")).unwrap();
-        fs::hard_link(top.join(r"b\file"), top.join("other")).unwrap();
-        assert_eq!(facts("b").unwrap().identity, folder.identity);
-        assert!(
-            facts("other")
-                .is_ok_and(|other| other.identity == file.identity && other.has_other_names)
-        );
-        for absent in ["a", r"a\file", r"other\below"] {
-            assert_eq!(facts(absent).unwrap_err().kind(), io::ErrorKind::NotFound, "{absent}");
-        }
-    }
-
-    #[test]
-    fn a_write_outwaits_a_reader_that_shares_nothing() {
-        let (_folder, top) = scratch();
-        let file = top.join("record");
-        Windows.write(&file, b"old").unwrap();
-        let scanner = File::options().read(true).share_mode(0).open(&file).unwrap();
-        let scanner = Cell::new(Some(scanner));
-        fs::write(top.join("new"), b"new").unwrap();
-        let replace = || fs::rename(top.join("new"), &file).inspect_err(|_| drop(scanner.take()));
-        patiently(replace).unwrap();
-        assert!(scanner.take().is_none(), "the first attempt must have failed");
-        assert_eq!(Windows.read(&file).unwrap(), b"new");
-    }
-
-    #[test]
-    fn a_shared_lock_keeps_out_only_an_exclusive_one() {
-        let (_folder, top) = scratch();
-        let lock = |locking| Windows.lock(&top.join(r"locks\one"), locking);
-        let shared = [lock(Locking::Shared).unwrap(), lock(Locking::Shared).unwrap()];
-        assert_eq!(lock(Locking::IfFree).err().unwrap().kind(), io::ErrorKind::WouldBlock);
-        drop(shared);
-        assert!(lock(Locking::IfFree).is_ok());
-    }
-}
+mod tests;
