@@ -4,3 +4,4 @@ mod fallbacks;
 mod refusal;
 mod runner;
 mod setup;
+mod setup_fallbacks;

@@ -25,12 +25,12 @@ fn negated_filters_that_fail_their_trial_never_last_and_a_later_setup_adds_them(
         let positive = rules().into_iter().filter(|rule| !rule.contains("user!="));
         assert!(positive.eq(filter_rules(&machine)) && machine.names("trial").is_empty());
     }
-    machine.run().ends(0, &[]);
     machine.hedgerow("plan").ends(0, &[EVASION]);
 
     assert!(!machine.administer("").ends(0, &["whatever its token"]).text.contains("note: a"));
     assert_eq!(filter_rules(&machine), rules());
     assert!(!machine.hedgerow("plan").ends(0, &["even where disabled"]).text.contains(EVASION));
+    machine.run().ends(0, &[]);
 }
 
 #[test]
@@ -42,7 +42,8 @@ fn with_every_departure_refused_it_leaves_the_proven_forms_and_doctor_shows_them
     machine.hedgerow("setup").ends(0, &["has finished, but could not be heard"]);
 
     let user = format!("user=D:(A;;CC;;;{})", machine.items("accounts")[OFFLINE]["sid"]);
-    let permit = |address| format!("permit weight=0xf80 remote-address={address} remote-port=49152-65535");
+    let permit =
+        |address| format!("permit weight=0xf80 remote-address={address} remote-port=49152-65535");
     let proven = [
         format!("bind4 block weight=0xf40 {user} protocol=1"),
         format!("bind6 block weight=0xf40 {user} protocol=58"),

@@ -3,7 +3,7 @@
  * They decode their arguments through MinGW's headers, which owe nothing to the Rust bindings,
  * and keep what they find in the folder that HEDGEROW_TEST_MACHINE names:
  *
- *   KIND\NAME\FIELD   what exists now: accounts, groups, filters, sublayers and rules
+ *   KIND\NAME\FIELD   what exists now: accounts, groups, rights, filters, sublayers and rules
  *   calls             one line for each call that changes or starts something
  *   fail\FUNCTION     written by a test: the error that this function is to give
  *

@@ -7,7 +7,7 @@ use hedgerow_policy::text::shown;
 use hedgerow_policy::{Backend, Error, Policy, Result};
 
 use super::session::{Session, remembered_fallbacks, system_folders};
-use super::{elevated, failed, plan_for, ports, random_number};
+use super::{elevated, failed, ports, random_number};
 use crate::acl::audit::open_folders;
 use crate::acl::undo::Inventory;
 use crate::acl::{Granter, Journal, reading};
@@ -49,7 +49,8 @@ pub fn inspect(policy: &Policy) -> Result<Vec<Finding>> {
         findings.extend(admitted.err().map(|error| failure("session", &error)));
         findings.push(about_reading(&journal));
     }
-    let grants = plan_for(policy, backend).and_then(|plan| about_grants(&session, &journal, &plan));
+    let grants =
+        session.plan(policy, backend).and_then(|plan| about_grants(&session, &journal, &plan));
     findings.push(grants.unwrap_or_else(|error| failure("grants", &error)));
 
     let damaged = Inventory::take(&journal)?.damaged;
@@ -110,7 +111,11 @@ fn about_setup(session: &Session) -> Vec<Finding> {
             Some("open the range that `netsh int ipv4 show dynamicport tcp` shows, with `hedgerow setup --port LOW-HIGH`"),
         )
     });
-    [setup, firewall].into_iter().chain(moved).collect()
+    let departures = enrolment.departures().map(|departure| {
+        let form = if departure.is_in_use { "preferred" } else { "proven" };
+        finding(departure.name, format!("{form} form: {}", departure.detail), departure.remedy)
+    });
+    [setup, firewall].into_iter().chain(departures).chain(moved).collect()
 }
 
 fn about_reading(journal: &Journal<Windows>) -> Finding {
@@ -153,7 +158,7 @@ fn about_grants(session: &Session, journal: &Journal<Windows>, plan: &Plan) -> R
 /// Restores missing grants, telling `report` of each, for `hedgerow doctor --fix`.
 pub fn repair(policy: &Policy, report: &dyn Fn(&str)) -> Result<()> {
     let session = Session::open()?;
-    let plan = plan_for(policy, session.backend(policy.backend)?)?;
+    let plan = session.plan(policy, session.backend(policy.backend)?)?;
     let run = format!("{:032x}", random_number()?);
     session.with_acls(&policy.folders.state, None, report, |manager| {
         let prepared = manager.prepare(&plan, &run)?;

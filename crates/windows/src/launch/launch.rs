@@ -15,7 +15,7 @@ use hedgerow_proxy::Proxy;
 use super::local::{Console, Limits, Local, unseen_console};
 use super::session::Session;
 use super::tree::{Audience, Command, supervise};
-use super::{elevated, failed, plan_for, ports, program, random_number};
+use super::{elevated, failed, ports, program, random_number};
 use crate::acl::manager::Prepared;
 use crate::file_system::{FileSystem, cannot};
 use crate::plan::departures::{NO_LOGON_SID, PSEUDO_CONSOLE, departures};
@@ -47,7 +47,7 @@ pub(super) fn launch_for(
     let streams = streams.map_err(failed("open the command's streams"))?;
     let (policy, session) = (&request.policy, Session::open()?);
     let backend = session.backend(policy.backend)?;
-    let plan = plan_for(policy, backend)?;
+    let plan = session.plan(policy, backend)?;
     let settle = |mut guarantees: Guarantees| {
         fallbacks.lower(&departures(backend), &mut guarantees);
         policy.settle(guarantees)

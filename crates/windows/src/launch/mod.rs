@@ -30,7 +30,7 @@ pub use tools::{try_programs, try_tools};
 pub use tree::leave_interrupts_to_the_command;
 
 use crate::file_system::FileSystem;
-use crate::plan::{self, Plan, ssh};
+use crate::plan;
 use crate::win32::{Windows, desktop, system};
 
 /// The exit code of a program that has no access to its window station or desktop.
@@ -72,17 +72,13 @@ pub(crate) fn outline(policy: &Policy) -> Result<Outline> {
         return plan::example_outline(policy, policy.backend);
     }
     let backend = session.backend(policy.backend)?;
-    let plan = plan_for(policy, backend)?;
+    let plan = session.plan(policy, backend)?;
     let who = session.principals().under(&plan);
     let ports = session.enrolment.map(|enrolment| enrolment.ports).unwrap_or_default();
     let fallbacks = remembered_fallbacks(&policy.folders.state, backend);
     plan::outline::outline(&plan, (backend, &fallbacks), &who, &ports, |root| {
         Windows.inspect(root).map(|(facts, _)| facts.identity).unwrap_or_default()
     })
-}
-
-fn plan_for(policy: &Policy, backend: Backend) -> Result<Plan<'_>> {
-    Plan::new(policy, backend, &ssh::paths(&policy.folders.home))
 }
 
 /// Turns a failed `step` into an error for the user.

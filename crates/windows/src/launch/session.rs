@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hedgerow_policy::checkup::{Fallbacks, record_file};
-use hedgerow_policy::{Backend, Error, Result};
+use hedgerow_policy::{Backend, Error, Policy, Result};
 
 use super::failed;
 use crate::acl::Journal;
 use crate::acl::manager::AclManager;
-use crate::plan::Principals;
+use crate::plan::{Plan, Principals, ssh};
 use crate::runner::client::Runner;
 use crate::runner::protocol::Order;
 use crate::security::Sid;
@@ -61,6 +61,13 @@ impl Session {
             return Ok(requested);
         }
         self.installation.enrolment(&Windows)?.map(|_| Backend::Elevated).ok_or_else(not_set_up)
+    }
+
+    /// Its guarantees are those of the filters that setup left.
+    pub(super) fn plan<'a>(&self, policy: &'a Policy, backend: Backend) -> Result<Plan<'a>> {
+        let plan = Plan::new(policy, backend, &ssh::paths(&policy.folders.home))?;
+        let filters = self.enrolment.as_ref().map_or(plan.filters, |own| own.departures.form());
+        Ok(Plan { filters, ..plan })
     }
 
     pub(super) fn enrolled(&self) -> Result<&Enrolment> {

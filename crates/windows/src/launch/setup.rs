@@ -7,7 +7,7 @@ use hedgerow_policy::text::printable;
 use hedgerow_policy::{Backend, Error, Folders, Policy, Result};
 
 use super::session::{Session, current_user, installation_of};
-use super::{elevated, failed, plan_for, random_number};
+use super::{elevated, failed, random_number};
 use crate::acl::{Granter, Journal, reading};
 use crate::file_system::{FileSystem, if_present};
 use crate::runner::protocol::{self, Bulletin};
@@ -50,7 +50,7 @@ pub fn setup(policy: &Policy, options: &SetupOptions, report: &dyn Fn(&str)) -> 
     let session = Session::open()?;
     elevated::grant_reading_later(
         &session,
-        &plan_for(policy, session.backend(Backend::Elevated)?)?,
+        &session.plan(policy, session.backend(Backend::Elevated)?)?,
     )?;
     report("read access to your tools is being granted in the background: see `hedgerow doctor`");
     Ok(())

@@ -49,11 +49,14 @@ impl<M: Machine> Provisioner<'_, M> {
         (self.report)(&format!("note: {what}"));
     }
 
-    /// What the last setup recorded. A file that cannot be read is not taken for none.
+    /// What the last setup recorded. A passing failure to read that is not taken for nothing.
     pub(super) fn earlier(&self) -> Result<Option<Enrolment>> {
         let file = self.installation.enrolment_file();
-        let stored = if_present(self.machine.read(&file)).map_err(cannot("read", &file))?;
-        Ok(stored.and_then(|bytes| Enrolment::parse(&bytes)))
+        match if_present(self.machine.read(&file)) {
+            Ok(stored) => Ok(stored.and_then(|bytes| Enrolment::parse(&bytes))),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),
+            Err(error) => Err(cannot("read", &file)(error)),
+        }
     }
 
     pub(super) fn record(&self, enrolment: &Enrolment) -> Result<()> {

@@ -158,7 +158,14 @@ fn the_users_own_denials_of_delete_child_are_kept() {
             });
             match marks {
                 Marks::Present => scene.world.disk.borrow_mut().propagate(&folder),
-                Marks::Absent => scene.add(&folder.join("made-since/")),
+                Marks::Absent => {
+                    let tree = scene.world.disk.borrow().tree(&folder);
+                    for below in tree.iter().filter(|path| flags != 0 && path.is_dir()) {
+                        scene.edit(below, |list| {
+                            list.add(&[Ace::deny(&scene.user, rights::DELETE_CHILD, flags)])
+                        });
+                    }
+                }
             }
             let (policy, before) = (scene.policy(|_| ()), scene.descriptors());
             let run = scene.start(&policy, backend).unwrap();
