@@ -73,6 +73,19 @@ pub(crate) fn act(sandbox: &Sandbox, words: &[&str]) {
             assert_eq!(tree.wait().unwrap().exit_code, Some(0));
             println!("{}", console.text());
         }
+        ["show"] => {
+            sandbox.start_puppet(&["name"], both_sides()).unwrap().tree.wait().unwrap();
+            println!("{}", console.text());
+        }
+        ["answer", answer, hedgerow] => {
+            let [keyboard, screen, _] = both_sides();
+            let mut command = Command::new(hedgerow);
+            command.args(["run", "cmd", "/c", "mkdir", "made"]);
+            let mut run = command.stdin(keyboard.unwrap()).stderr(screen.unwrap()).spawn().unwrap();
+            eventually(|| console.text().contains("[y/N]"));
+            console.type_in(&format!("{answer}\r"));
+            println!("ended with {}", run.wait().unwrap().code().unwrap());
+        }
         ["press"] => {
             let act = ["press", "word"];
             let ending = sandbox.start_puppet(&act, both_sides()).unwrap().tree.wait().unwrap();

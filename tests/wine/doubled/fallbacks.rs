@@ -2,11 +2,13 @@
 //! files, so here the shipped executables pass their self-check and run the command.
 
 use std::fs;
+use std::os::windows::process::CommandExt;
 
 use hedgerow::Backend;
 use serde_json::{Value, json};
+use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
-use crate::machine::Machine;
+use crate::machine::{Machine, Said};
 
 fn machine_that_refuses(what: &[&str]) -> Option<Machine> {
     let machine = Machine::set_up()?;
@@ -14,7 +16,7 @@ fn machine_that_refuses(what: &[&str]) -> Option<Machine> {
     Some(machine)
 }
 
-/// Runs a command, and returns the guarantee that departures buy.
+/// Runs a command, and returns its guarantees.
 fn run(machine: &Machine, options: &str) -> Value {
     let made = machine.home.workspace().join("made");
     let report = machine.home.path.join("report.json");
@@ -22,7 +24,7 @@ fn run(machine: &Machine, options: &str) -> Value {
     machine.hedgerow(&words).ends(0, &[]);
     fs::remove_dir(made).unwrap();
     let report: Value = serde_json::from_slice(&fs::read(report).unwrap()).unwrap();
-    report["guarantees"]["host_services"].clone()
+    report["guarantees"].clone()
 }
 
 fn remembered(machine: &Machine, backend: &str) -> Value {
@@ -45,11 +47,14 @@ fn falls_back(name: &str) {
     assert_eq!(remembered(&machine, "elevated"), json!([name]));
     for departure in hedgerow_windows::departures(Backend::Elevated) {
         for cost in departure.costs {
-            let is_noted = kept["note"].as_str().unwrap().contains(cost.gap);
+            let is_noted = kept[cost.guarantee]["note"].as_str().unwrap().contains(cost.gap);
             assert_eq!(is_noted, departure.name == name, "{kept}");
         }
     }
-    assert_eq!(kept["level"], if name == "no-logon-sid" { "none" } else { "partial" });
+    assert_eq!(
+        kept["host_services"]["level"],
+        if name == "no-logon-sid" { "none" } else { "partial" }
+    );
 }
 
 macro_rules! each_falls_back {
@@ -78,6 +83,32 @@ each_falls_back!(
     no_profile,
     no_logon_sid
 );
+
+#[test]
+fn with_no_pseudo_console_text_and_ctrl_c_still_arrive() {
+    let Some(machine) = machine_that_refuses(&["pseudo-console", "runner-console"]) else { return };
+    let state = machine.home.path.join(r"AppData\Local\hedgerow\state");
+    let record = json!({ "fallbacks": ["pseudo-console", "runner-console"] });
+    fs::create_dir_all(&state).unwrap();
+    fs::write(state.join("self-check-v1-elevated.json"), record.to_string()).unwrap();
+    for (act, phrase) in [("show", ".exe"), ("interrupt 0 shown", "ended with 100")] {
+        let words: Vec<_> = ["at-console", "elevated"].into_iter().chain(act.split(' ')).collect();
+        Said::by(machine.embedder(&words).creation_flags(CREATE_NO_WINDOW)).ends(0, &[phrase]);
+    }
+}
+
+#[test]
+fn at_a_terminal_the_first_run_offers_setup() {
+    let Some(machine) = Machine::new() else { return };
+    machine.fail("outside", 1);
+    let program = machine.programs.join("hedgerow.exe").display().to_string();
+    for (answer, code) in [("", 125), ("y", 0)] {
+        let mut user = machine.embedder(&["at-console", "auto", "answer", answer, &program]);
+        Said::by(user.creation_flags(CREATE_NO_WINDOW)).ends(0, &[&format!("ended with {code}")]);
+        assert_eq!(machine.take_calls().to("ShellExecuteExW").len(), usize::from(code == 0));
+        assert_eq!(machine.home.workspace().join("made").exists(), code == 0);
+    }
+}
 
 #[test]
 fn the_unelevated_back_end_falls_back_too() {
@@ -113,7 +144,7 @@ fn in_another_users_session_the_logon_sid_is_kept_and_doctor_says_why() {
 
     // Back in their own session, the departure is tried again.
     machine.fail("own-session", 0);
-    assert_eq!(run(&machine, "")["level"], "partial");
+    assert_eq!(run(&machine, "")["host_services"]["level"], "partial");
 }
 
 #[test]

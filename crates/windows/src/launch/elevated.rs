@@ -43,8 +43,11 @@ pub(super) fn start(
         None => Relay::through_pipe(streams).map_err(&unshared)?,
     };
     let mut given = [None; 3];
+    // The self-check's terminal stands for all three, as the user's usually does.
+    let is_terminal =
+        |stream: &File| audience == Some(Audience::UnseenTerminal) || console::is_console(stream);
     for (stream, given) in
-        streams.into_iter().zip(&mut given).filter(|(stream, _)| !console::is_console(stream))
+        streams.into_iter().zip(&mut given).filter(|(stream, _)| !is_terminal(stream))
     {
         *given = Some(runner.give(stream).map_err(failed("pass a stream to the runner"))?);
     }

@@ -1,8 +1,7 @@
 //! Where launching departs from what shipped sandboxes have proven on real machines.
 //!
 //! Whatever is not listed here is as Codex's sandbox, sandbox-runtime or Chromium's has it. No
-//! proven form touches the restricting SIDs of the roots, or opens an unrestricted token to a
-//! command, so none lets a write out.
+//! proven form changes a command's rights to the user's files, or opens an unrestricted token to it.
 
 use hedgerow_policy::checkup::{Cost, Departure};
 use hedgerow_policy::{Backend, Level};
@@ -75,7 +74,7 @@ pub(crate) const NO_PROFILE: Departure = Departure {
     reason: "loading it can stall or leak profiles, and lets one run steer the next",
     probe: probe::POWERSHELL,
     proven: "it is loaded for each run (sandbox-runtime)",
-    costs: &[host_services(Level::Partial, "the account's registry lasts from run to run")],
+    costs: &[writes("what a command writes to its account's registry reaches later runs")],
 };
 
 pub(crate) const NO_LOGON_SID: Departure = Departure {
@@ -84,11 +83,18 @@ pub(crate) const NO_LOGON_SID: Departure = Departure {
     reason: "it opens your processes and your desktop",
     probe: probe::GIT_BASH,
     proven: "it stays enabled, and is a restricting SID (Codex)",
-    costs: &[host_services(
-        Level::None,
-        "commands can read and end your processes, and use your desktop and clipboard",
-    )],
+    costs: &[
+        host_services(
+            Level::None,
+            "commands can read and end your processes, and use your clipboard",
+        ),
+        writes("a program that sets out to can type into your windows"),
+    ],
 };
+
+const fn writes(gap: &'static str) -> Cost {
+    Cost { guarantee: "writes", ceiling: Level::Partial, gap }
+}
 
 const fn host_services(ceiling: Level, gap: &'static str) -> Cost {
     Cost { guarantee: "host_services", ceiling, gap }
