@@ -9,6 +9,7 @@ use hedgerow_policy::text::{decode, printable, shown};
 use similar::TextDiff;
 
 use crate::agents::agent::{Agent, Gap};
+use crate::commands::setup;
 use crate::{agents, output, refuse_inside_a_run};
 
 const EXAMPLES: &str = "\
@@ -70,6 +71,9 @@ impl Init {
             (true, true, false) => format!("Hedgerow is out of {title}. Restart any session."),
         })?;
         if !self.remove {
+            if let (false, Ok(policy)) = (self.dry_run, self.agent.policy(".".as_ref())) {
+                setup::offer(policy.resolved().backend)?;
+            }
             for Gap { detail, remedy } in self.agent.gaps(&real_workspace(".".as_ref())?)? {
                 output::print(format!(
                     "But {}\n  help: {}",

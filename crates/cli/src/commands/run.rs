@@ -11,6 +11,7 @@ use hedgerow::{Command, HintKind, Policy, Report, Result};
 use crate::FAILED;
 use crate::agents::agent::Agent;
 use crate::ask::Asker;
+use crate::commands::setup;
 use crate::options::PolicyOptions;
 use crate::output::denials;
 use crate::output::report_file::ReportFile;
@@ -73,6 +74,9 @@ impl Run {
         self.agent.map_or(Ok(()), |agent| agent.add_limits(&mut sources))?;
         let policy = Policy::from_sources(&sources)?;
         policy.notices().for_each(|notice| self.tell(notice));
+        if self.agent.is_none() && !self.quiet {
+            setup::offer(policy.resolved().backend)?;
+        }
         let report_file = self
             .report
             .as_ref()

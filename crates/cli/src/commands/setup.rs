@@ -1,8 +1,9 @@
 //! `hedgerow setup`.
 
-use std::process::ExitCode;
+use std::io::{self, IsTerminal};
+use std::process::{Command, ExitCode};
 
-use hedgerow::Result;
+use hedgerow::{Backend, Error, Result, selfcheck};
 
 use crate::setup_options::SetupFlags;
 use crate::{output, refuse_inside_a_run};
@@ -37,5 +38,33 @@ impl Setup {
         #[cfg(not(windows))]
         output::print("Only Windows needs setting up.")?;
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Runs setup if `backend` needs it and the user agrees. Otherwise the refusal that follows names
+/// the command.
+pub(crate) fn offer(backend: Backend) -> Result<()> {
+    let can_ask = || io::stdin().is_terminal() && io::stderr().is_terminal();
+    if !selfcheck::needs_setup(backend) || !can_ask() || std::env::var_os("HEDGEROW").is_some() {
+        return Ok(());
+    }
+    output::say(
+        "this machine needs `hedgerow setup` once. It adds two local accounts and network filters, \
+         and Windows will ask for an administrator's consent.",
+    );
+    output::say("run it now? [y/N]");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).map_err(|error| Error::system("read the answer", error))?;
+    if !["y", "yes"].iter().any(|yes| yes.eq_ignore_ascii_case(answer.trim())) {
+        return Ok(());
+    }
+    // Standard output is the command's, and may be a file.
+    let set_up = |program| Command::new(program).arg("setup").stdout(io::stderr()).status();
+    match std::env::current_exe().and_then(set_up) {
+        Ok(status) if status.success() => Ok(()),
+        Ok(_) => {
+            Err(Error::refused("setup did not finish", "see above, then run `hedgerow setup`"))
+        }
+        Err(error) => Err(Error::system("start `hedgerow setup`", error)),
     }
 }
