@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use hedgerow_policy::launch::Ending;
-use hedgerow_policy::{Denial, Error};
+use hedgerow_policy::{Change, Denial, Error};
 pub(crate) use hedgerow_unix::channel::{receive, send};
 pub(crate) use hedgerow_unix::run::Control;
 use serde::{Deserialize, Serialize};
@@ -63,6 +63,8 @@ pub(crate) enum Event {
     Started,
     Failed(Failure),
     Denied(Denial),
+    /// For the check that follows the run.
+    Changed(Change),
     /// Job control stopped the command with this signal.
     Stopped(i32),
     /// Answers [`Control::Pause`] with whether every process has stopped.

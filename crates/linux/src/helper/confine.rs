@@ -11,7 +11,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use super::places::{entries, handle};
 use super::readable;
 use crate::plan::{Grant, Plan, Reach, Rights, Supervision, abi};
-use crate::supervisor::{Facts, Granted, Identity};
+use crate::supervisor::{Facts, Granted, Identity, Spares};
 use crate::sys::descriptors;
 use crate::sys::landlock::{self, Handled, Ruleset};
 
@@ -37,7 +37,7 @@ pub(super) struct Confinement {
 }
 
 impl Confinement {
-    pub(super) fn new(plan: &Plan, inherited: &[i32]) -> Result<Self> {
+    pub(super) fn new(plan: &Plan, inherited: &[i32], spares: Option<&Spares>) -> Result<Self> {
         let mut confinement = Self::default();
         if !plan.is_confined {
             return Ok(confinement);
@@ -61,10 +61,21 @@ impl Confinement {
         if let Some(ruleset) = &ruleset {
             let mut granting = Granting { plan, ruleset, granted: &mut confinement.granted };
             plan.grants.iter().try_for_each(|grant| granting.apply(grant))?;
+            if let Some((spares, supervisors)) = spares.zip(confinement.supervisors.as_ref()) {
+                supervisors.allow(spares.shelf(), WRITE, true)?;
+                spares.stock(|folder| ruleset.allow(folder, WRITE, true))?;
+            }
         }
         confinement.ruleset = ruleset;
         Ok(confinement)
     }
+}
+
+/// Folders to grant ahead, if Landlock does not grant the workspace whole. Must come before mounting.
+pub(super) fn reserve_spares(plan: &Plan) -> Option<Spares> {
+    let workspace = plan.grants.iter().find(|grant| grant.rights == Rights::WriteInFolders)?;
+    let can_use = plan.supervision == Supervision::Own && plan.limits.landlock >= abi::REFER;
+    can_use.then(|| Spares::reserve(&plan.runs, &workspace.path))?
 }
 
 fn handled(plan: &Plan) -> Handled {
@@ -123,7 +134,8 @@ impl Granting<'_> {
         self.ruleset.allow(place, rights, facts.kind.is_dir())
     }
 
-    /// Lets the kernel decide in the root's existing folders, which is quicker than performing.
+    /// Lets the kernel decide in the root's empty folders, which is quicker than performing. Any
+    /// other could hold a hard link to a file outside, which Landlock would let the command change.
     fn shortcuts(&mut self, root: &OwnedFd, path: &Path) -> Result<()> {
         let rules = &self.plan.limits.rules;
         let folders = entries(root, 256)?
@@ -135,7 +147,8 @@ impl Granting<'_> {
         });
         for (child, name) in unguarded.take(MOST_SHORTCUTS) {
             if let Some((folder, facts)) =
-                open(root, &name)?.filter(|(_, facts)| facts.kind.is_dir())
+                open(root, &name)?.filter(|(_, facts)| facts.may_be_empty_folder())
+                && is_empty(&folder)
             {
                 self.ruleset.allow(folder, WRITE, true)?;
                 self.granted.insert(child.into(), facts.identity);
@@ -143,6 +156,20 @@ impl Granting<'_> {
         }
         Ok(())
     }
+}
+
+fn is_empty(folder: &OwnedFd) -> bool {
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let Ok(listing) = fs::openat(folder, ".", flags, fs::Mode::empty()) else { return false };
+    // Room for `.`, `..` and the longest name: reading more of a large folder would take time.
+    let mut buffer = [std::mem::MaybeUninit::uninit(); 352];
+    let mut reader = fs::RawDir::new(listing, &mut buffer);
+    while let Some(entry) = reader.next() {
+        if !entry.is_ok_and(|entry| [c".", c".."].contains(&entry.file_name())) {
+            return false;
+        }
+    }
+    true
 }
 
 /// The ruleset that keeps the supervisor to where it writes for the command. The command

@@ -57,9 +57,10 @@ pub(super) fn run(
     process::set_child_subreaper(Some(process::getpid())).map_err(failed("adopt orphans"))?;
     let mut ports = Ports::publish(plan, outside.has_company)?;
     let host_tables = outside.host_tables.map(|folder| HostTables::new(folder, plan.limits.reach));
+    let spares = confine::reserve_spares(plan);
     mounting::build(&plan.mounts)?;
-    let mut confinement =
-        Confinement::new(plan, &job.descriptors).map_err(failed("set up Landlock"))?;
+    let mut confinement = Confinement::new(plan, &job.descriptors, spares.as_ref())
+        .map_err(failed("set up Landlock"))?;
     if plan.limits.reach == Reach::Private {
         enter_keepers_network(&outside.keeper)?;
     }
@@ -84,7 +85,10 @@ pub(super) fn run(
         .transpose()?;
     let (command, listener) = start_command(&job, &inheritance, &confinement)?;
     let run = listener.is_some().then(|| {
-        Arc::new(SupervisedRun::new(terms, Audience::Caller(caller.clone()), outside.ledger))
+        Arc::new(
+            SupervisedRun::new(terms, Audience::Caller(caller.clone()), outside.ledger)
+                .with_spares(spares),
+        )
     });
     let prepare = |(listener, run): (Listener, Arc<SupervisedRun>)| -> std::io::Result<_> {
         let (tracing, redirects) = (TracingRequests::default(), ports.redirects.clone());

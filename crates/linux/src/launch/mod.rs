@@ -16,7 +16,7 @@ use rustix::fs::FileType;
 use self::helper_process::Helper;
 pub use self::helper_process::become_wrapper;
 pub(crate) use self::probe::probe_fully;
-use crate::plan::Plan;
+use crate::plan::{Plan, Supervision};
 use crate::protocol::{Failure, Job, Orders};
 use crate::sys::descriptors;
 
@@ -33,6 +33,10 @@ pub fn launch(mut request: Request) -> Result<Launched> {
         let policy = &request.policy;
         let plan = Plan::new(policy, &machine)?;
         let (backend, guarantees) = (plan.backend, plan.guarantees(policy)?);
+        // The caller knows of the case that the user asked for.
+        if plan.is_confined && plan.supervision != Supervision::Own && !policy.unsupervised {
+            (request.on_change)(hedgerow_policy::Change::Unwatched);
+        }
         let job = Job {
             plan,
             program: request.program.clone(),

@@ -7,7 +7,7 @@ use super::nesting::Scopes;
 use super::operation::Operation;
 use super::reply::Reply;
 
-pub(super) fn dispatch(call: &Call, operation: Operation, scopes: &mut Scopes) -> Result<Reply> {
+pub(super) fn dispatch(call: &Call, operation: Operation, scopes: &Scopes) -> Result<Reply> {
     call.unsettled_binds.settle();
     match operation {
         Operation::Open { at, flags, mode } => call.open(at, flags, mode),
@@ -33,7 +33,7 @@ pub(super) fn dispatch(call: &Call, operation: Operation, scopes: &mut Scopes) -
         Operation::GetIpc { kind, key, size, flags } => call.get_ipc(kind, key, size, flags),
         Operation::UseIpc(kind, id) => call.use_ipc(kind, id),
         Operation::Restrict { ruleset: ..0 } => Ok(Reply::Continue),
-        Operation::Restrict { .. } => scopes.restrict(call.thread.id),
+        Operation::Restrict { ruleset } => scopes.restrict(call.thread, ruleset),
         Operation::HandOver(terms) => scopes.nest(call.thread, terms),
     }
 }

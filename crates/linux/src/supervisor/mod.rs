@@ -1,15 +1,19 @@
-//! The supervisor: a thread of init's that answers the command's calls that write or connect.
+//! The supervisor: threads of init's that answer the command's calls that write or connect.
 //!
 //! Each call is decoded into an operation, resolved to handles, decided by the policy's own
 //! code, and then refused and reported, performed, or let through. It is let through only
 //! where Landlock then decides, since the caller can change its arguments once they are read.
 
 mod call;
+mod census;
+mod crew;
+mod delivery;
 mod dispatch;
 mod files;
 mod filter;
 mod handles;
 mod ledger;
+mod links;
 mod nesting;
 mod network;
 mod operation;
@@ -19,9 +23,11 @@ mod reply;
 mod run;
 mod serving;
 mod signals;
+mod spares;
 mod thread;
+mod turns;
+mod umask;
 mod unsettled_binds;
-mod worker;
 
 pub(crate) use self::call::Surroundings;
 pub(crate) use self::filter::filter;
@@ -32,3 +38,4 @@ pub(crate) use self::network::socket_tables::HostTables;
 pub(crate) use self::run::{Audience, Granted, SupervisedRun, Terms};
 pub(crate) use self::serving::Supervisor;
 pub(crate) use self::signals::{Tracer, TracingRequests};
+pub(crate) use self::spares::Spares;

@@ -2,11 +2,12 @@
 //!
 //! A process has at most one supervisor, so a nested run hands its terms to the enclosing one.
 //! To know whose call it has, that one tags the nested run's first process by lowering its
-//! `RLIMIT_LOCKS`, which Linux ignores, descendants inherit and the filter keeps fixed.
+//! `RLIMIT_LOCKS`, which Linux ignores, descendants inherit and the filter keeps fixed. A process
+//! that enters a Landlock sandbox of its own is tagged in the same way.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock, Weak};
 
 use hedgerow_policy::{Denial, Error};
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -19,79 +20,94 @@ use super::reply::Reply;
 use super::run::{Audience, SupervisedRun, Terms};
 use super::thread::Thread;
 use crate::sys;
+use crate::sys::landlock::Ruleset;
 
 const LARGEST_TERMS: u64 = 16 << 20;
 /// Landlock stacks no more sandboxes than this.
 const DEEPEST: usize = 16;
+/// How many sandboxes' rulesets are kept open. Older ones write only where Landlock grants.
+const MOST_RULESETS: usize = 256;
 
-/// The runs that apply to a process, outermost first.
+/// What applies to a process.
 #[derive(Clone)]
 pub(super) struct Scope {
-    pub(super) runs: Arc<[Arc<SupervisedRun>]>,
-    /// Whether it is in a Landlock sandbox of its own, which acting for it would defeat.
-    pub(super) is_restricted: bool,
+    /// Outermost first.
+    pub(super) runs: Vec<Arc<SupervisedRun>>,
+    /// The rulesets of the Landlock sandboxes that it has put itself in.
+    pub(super) sandboxes: Vec<Weak<Ruleset>>,
 }
 
-/// Each run has an even tag. Its restricted processes have the number below.
 pub(super) struct Scopes {
-    outermost: Scope,
+    outermost: Arc<Scope>,
     /// No tag is this high.
     ceiling: u64,
-    nested: HashMap<u64, Arc<[Arc<SupervisedRun>]>>,
-    /// `None` until some process is tagged.
-    lowest: Option<u64>,
+    tagged: RwLock<Tagged>,
+}
+
+#[derive(Default)]
+struct Tagged {
+    scopes: HashMap<u64, Arc<Scope>>,
+    /// How many tags have been given out.
+    count: u64,
     /// Nested runs that have yet to apply their own Landlock ruleset.
     preparing: Vec<u64>,
+    rulesets: VecDeque<Arc<Ruleset>>,
 }
 
 impl Scopes {
     pub(super) fn new(run: Arc<SupervisedRun>) -> Result<Self> {
         Ok(Self {
-            outermost: Scope { runs: Arc::new([run]), is_restricted: false },
-            ceiling: sys::process::lock_limit(None)?.min(1 << 62) & !1,
-            nested: HashMap::new(),
-            lowest: None,
-            preparing: Vec::new(),
+            outermost: Arc::new(Scope { runs: vec![run], sandboxes: Vec::new() }),
+            ceiling: sys::process::lock_limit(None)?.min(1 << 62),
+            tagged: RwLock::default(),
         })
     }
 
-    pub(super) fn outermost_run(&self) -> Arc<SupervisedRun> {
-        Arc::clone(&self.outermost.runs[0])
+    pub(super) fn of(&self, thread: Pid) -> Result<Arc<Scope>> {
+        let tagged = self.tagged.read().unwrap_or_else(PoisonError::into_inner);
+        self.look_up(&tagged, thread).map(|(_, scope)| scope)
     }
 
-    fn tag_of(&self, thread: Pid) -> Result<u64> {
-        let tag = self.lowest.map(|_| sys::process::lock_limit(Some(thread))).transpose()?;
-        Ok(tag.unwrap_or(u64::MAX).min(self.ceiling))
-    }
-
-    pub(super) fn of(&self, thread: Pid) -> Result<Scope> {
-        let tag = self.tag_of(thread)?;
-        let run_tag = tag.next_multiple_of(2);
+    fn look_up(&self, tagged: &Tagged, thread: Pid) -> Result<(u64, Arc<Scope>)> {
+        let tag =
+            if tagged.count == 0 { u64::MAX } else { sys::process::lock_limit(Some(thread))? };
         // A process that has outlived its nested run gets nothing more.
-        let runs = if run_tag == self.ceiling {
-            &self.outermost.runs
-        } else {
-            self.nested.get(&run_tag).ok_or(Errno::ACCESS)?
-        };
-        Ok(Scope { runs: Arc::clone(runs), is_restricted: tag != run_tag })
+        let scope =
+            if tag >= self.ceiling { Some(&self.outermost) } else { tagged.scopes.get(&tag) };
+        Ok((tag, Arc::clone(scope.ok_or(Errno::ACCESS)?)))
     }
 
-    pub(super) fn restrict(&mut self, thread: Pid) -> Result<Reply> {
-        let tag = self.tag_of(thread)?;
-        if self.preparing.extract_if(.., |run_tag| *run_tag == tag).next().is_none() && tag % 2 == 0
-        {
-            self.lowest.get_or_insert(self.ceiling);
-            set_tag(thread, tag.checked_sub(1).ok_or(Errno::NOLCK)?)?;
+    /// Gives `thread`'s process a new tag that stands for `scope`, and returns it.
+    fn enter(&self, tagged: &mut Tagged, thread: Pid, scope: Scope) -> Result<u64> {
+        tagged.count += 1;
+        let tag = self.ceiling.checked_sub(tagged.count).ok_or(Errno::NOLCK)?;
+        set_tag(thread, tag)?;
+        tagged.scopes.insert(tag, Arc::new(scope));
+        Ok(tag)
+    }
+
+    pub(super) fn restrict(&self, thread: &Thread, ruleset: i32) -> Result<Reply> {
+        let ruleset = thread.take(ruleset).map(|file| Arc::new(Ruleset::adopt(file))).ok();
+        let tagged = &mut *self.tagged.write().unwrap_or_else(PoisonError::into_inner);
+        let (tag, scope) = self.look_up(tagged, thread.id)?;
+        let is_a_runs_own = tagged.preparing.extract_if(.., |run| *run == tag).next().is_some();
+        if is_a_runs_own || scope.sandboxes.len() >= DEEPEST {
+            return Ok(Reply::Continue);
         }
-        Ok(Reply::Continue)
+        let mut scope = Scope::clone(&scope);
+        // A process with many threads enters its sandbox more often than one thread could.
+        let ruleset = ruleset.filter(|_| scope.sandboxes.len() < DEEPEST / 2);
+        scope.sandboxes.push(ruleset.as_ref().map(Arc::downgrade).unwrap_or_default());
+        tagged.rulesets.truncate(MOST_RULESETS);
+        ruleset.into_iter().for_each(|ruleset| tagged.rulesets.push_front(ruleset));
+        self.enter(tagged, thread.id, scope).map(|_| Reply::Continue)
     }
 
-    pub(super) fn nest(&mut self, thread: &Thread, terms: Span) -> Result<Reply> {
+    pub(super) fn nest(&self, thread: &Thread, terms: Span) -> Result<Reply> {
         if terms.length == 0 {
             return Ok(Reply::Value(0));
         }
-        let enclosing = self.of(thread.id)?;
-        if terms.length > LARGEST_TERMS || enclosing.runs.len() >= DEEPEST {
+        if terms.length > LARGEST_TERMS {
             return Err(Errno::TOOBIG);
         }
         let terms = postcard::from_bytes(&thread.bytes(terms)?).map_err(|_| Errno::PROTO)?;
@@ -101,21 +117,20 @@ impl Scopes {
             SocketFlags::CLOEXEC,
             None,
         )?;
-        self.forget_ended_runs();
-        let run_tag = self
-            .lowest
-            .unwrap_or(self.ceiling)
-            .checked_sub(2)
-            .filter(|run_tag| *run_tag > 0)
-            .ok_or(Errno::NOLCK)?;
-        set_tag(thread.id, run_tag - u64::from(enclosing.is_restricted))?;
-        let run = Arc::new(SupervisedRun::new(terms, Audience::Nested(ours), None));
-        self.nested.insert(run_tag, enclosing.runs.iter().cloned().chain([run]).collect());
-        self.preparing.push(run_tag);
-        self.lowest = Some(run_tag);
+        let tagged = &mut *self.tagged.write().unwrap_or_else(PoisonError::into_inner);
+        let mut scope = Scope::clone(&self.look_up(tagged, thread.id)?.1);
+        if scope.runs.len() >= DEEPEST {
+            return Err(Errno::TOOBIG);
+        }
+        tagged.forget_ended_runs();
+        scope.runs.push(Arc::new(SupervisedRun::new(terms, Audience::Nested(ours), None)));
+        let tag = self.enter(tagged, thread.id, scope)?;
+        tagged.preparing.push(tag);
         Ok(Reply::descriptor(theirs, true))
     }
+}
 
+impl Tagged {
     fn forget_ended_runs(&mut self) {
         let has_ended = |run: &Arc<SupervisedRun>| match &run.audience {
             Audience::Nested(socket) => {
@@ -124,8 +139,8 @@ impl Scopes {
             }
             Audience::Caller(_) => false,
         };
-        self.nested.retain(|_, runs| !runs.last().is_some_and(has_ended));
-        self.preparing.retain(|run_tag| self.nested.contains_key(run_tag));
+        self.scopes.retain(|_, scope| !scope.runs.last().is_some_and(has_ended));
+        self.preparing.retain(|tag| self.scopes.contains_key(tag));
     }
 }
 

@@ -5,16 +5,18 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::OwnedFd;
-use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
-use hedgerow_policy::Denial;
+use hedgerow_policy::{Change, Denial, Reason, Watcher};
 use rustix::fs::CWD;
 use rustix::net::SendFlags;
 use serde::{Deserialize, Serialize};
 
-use super::handles::{Facts, Identity};
+use super::census::Census;
+use super::handles::{Facts, FileKey, Identity};
 use super::ledger::Ledger;
+use super::spares::Spares;
 use crate::plan::Limits;
 use crate::protocol::{Caller, Event};
 use crate::sys::ipc::IpcKind;
@@ -45,6 +47,16 @@ pub(crate) struct SupervisedRun {
     pub(super) terms: Terms,
     pub(super) audience: Audience,
     owned: Mutex<Owned>,
+    pub(super) spares: Option<Spares>,
+    pub(super) watcher: Watcher,
+    grants: RwLock<Grants>,
+    census: Mutex<Census>,
+}
+
+/// [`Terms::granted`], kept up to date as folders are made and moved.
+struct Grants {
+    by_path: Granted,
+    all: HashSet<Identity>,
 }
 
 /// What the run made, in places that it shares with others.
@@ -59,6 +71,10 @@ pub(super) struct Owned {
     pub(super) shared_memory: HashSet<Identity>,
     /// A handle on each terminal, since its number passes to another once it closes.
     pub(super) terminals: Vec<OwnedFd>,
+    /// Files whose names all lie in the roots, as long as they have no more than so many.
+    pub(super) unshared: HashMap<FileKey, u32>,
+    /// The indices of those of [`Limits::new_roots`] that the command has asked to make.
+    pub(super) made_roots: HashSet<usize>,
     pub(super) ipc: HashSet<(IpcKind, i32)>,
 }
 
@@ -88,8 +104,23 @@ pub(super) enum Owner {
 }
 
 impl SupervisedRun {
-    pub(crate) fn new(terms: Terms, audience: Audience, ledger: Option<Ledger>) -> Self {
-        Self { terms, audience, owned: Mutex::new(Owned { ledger, ..Owned::default() }) }
+    pub(crate) fn new(mut terms: Terms, audience: Audience, ledger: Option<Ledger>) -> Self {
+        let by_path = std::mem::take(&mut terms.granted);
+        Self {
+            grants: RwLock::new(Grants { all: by_path.values().copied().collect(), by_path }),
+            terms,
+            audience,
+            owned: Mutex::new(Owned { ledger, ..Owned::default() }),
+            census: Mutex::default(),
+            spares: None,
+            watcher: Watcher::default(),
+        }
+    }
+
+    pub(crate) fn with_spares(mut self, spares: Option<Spares>) -> Self {
+        let grants = self.grants.get_mut().unwrap_or_else(PoisonError::into_inner);
+        grants.all.extend(spares.iter().flat_map(Spares::identities));
+        Self { spares, ..self }
     }
 
     pub(super) fn limits(&self) -> &Limits {
@@ -98,6 +129,10 @@ impl SupervisedRun {
 
     pub(super) fn owned(&self) -> MutexGuard<'_, Owned> {
         self.owned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn census(&self) -> MutexGuard<'_, Census> {
+        self.census.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn report(&self, denial: &Denial) {
@@ -112,15 +147,65 @@ impl SupervisedRun {
         }
     }
 
+    /// Tells the check that follows the run. A nested run searches its roots instead.
+    pub(super) fn announce(&self, change: Change) {
+        if let Audience::Caller(caller) = &self.audience {
+            caller.tell(&Event::Changed(change), &[]);
+        }
+    }
+
+    /// Announces the granted folders, in which a command that races can make changes unseen.
+    pub(super) fn announce_grants(&self) {
+        let paths: Vec<OsString> = self.grants().by_path.keys().cloned().collect();
+        paths.iter().for_each(|path| self.announce_grant(path.as_ref()));
+    }
+
+    fn announce_grant(&self, path: &Path) {
+        let rule = self.limits().rules.closest(path);
+        if rule.is_some_and(|rule| rule.reason == Reason::Workspace && rule.path != path) {
+            self.announce(Change::Granted(path.into()));
+        }
+    }
+
     /// The granted path that `path` is or lies below, if the granted folder is still there.
     pub(super) fn grant_over<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let is_granted = |above: &&Path| {
-            let granted = self.terms.granted.get(above.as_os_str());
+            let granted = self.grants().by_path.get(above.as_os_str()).copied();
             granted.is_some_and(|granted| {
-                Facts::at(CWD, *above).is_ok_and(|now| now.identity == *granted)
+                Facts::at(CWD, *above).is_ok_and(|now| now.identity == granted)
             })
         };
         path.ancestors().find(is_granted)
+    }
+
+    pub(super) fn grants_folder(&self, folder: Identity) -> bool {
+        self.grants().all.contains(&folder)
+    }
+
+    /// Learns where a granted folder has been put.
+    pub(super) fn place_grant(&self, path: &Path, folder: Identity) {
+        let mut grants = self.grants.write().unwrap_or_else(PoisonError::into_inner);
+        grants.by_path.insert(path.into(), folder);
+        drop(grants);
+        self.announce_grant(path);
+    }
+
+    /// Learns the new paths of the granted folders that `moves` have carried along.
+    pub(super) fn follow_grants(&self, moves: &[(&Path, &Path)]) {
+        let moved = |path: &OsString| {
+            moves.iter().find_map(|(from, to)| {
+                Some(to.iter().chain(Path::new(path).strip_prefix(from).ok()?).collect::<PathBuf>())
+            })
+        };
+        let mut grants = self.grants.write().unwrap_or_else(PoisonError::into_inner);
+        let carried = grants.by_path.extract_if(|path, _| moved(path).is_some());
+        let carried: Vec<_> = carried.filter_map(|(path, it)| Some((moved(&path)?, it))).collect();
+        drop(grants);
+        carried.iter().for_each(|(path, folder)| self.place_grant(path, *folder));
+    }
+
+    fn grants(&self) -> RwLockReadGuard<'_, Grants> {
+        self.grants.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn claim(&self, token: Token) {

@@ -3,29 +3,71 @@
 use std::cell::{OnceCell, RefCell};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
-use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags};
+use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Resource};
 
-use super::operation::Span;
+use super::handles::{Identity, PATH_MAX};
+use super::operation::{Operation, Span};
 use crate::status::Status;
 use crate::sys::process::read_memory;
+use crate::sys::threads::soft_limit;
 
 const PAGE: u64 = 4096;
-const PATH_MAX: usize = 4096;
 /// Far too short for a thread's id to be reused, and long enough to spare a busy thread the cost.
 const MEMORY_SPAN: Duration = Duration::from_millis(4);
+/// How long after a call to `umask` the kernel may have yet to carry it out.
+const UMASK_SETTLING: Duration = Duration::from_millis(100);
 
 /// What is known of a thread, gathered as it is needed.
 pub(super) struct Thread {
     pub(super) id: Pid,
-    /// The real path of the folder where Landlock last let it create a file.
-    pub(super) granted_folder: RefCell<Option<PathBuf>>,
+    pub(super) granted_folder: RefCell<Option<GrantedFolder>>,
     seen: Instant,
+    /// The count of [`Upheavals`] under which `granted_folder` holds.
+    moves: u64,
     umask: OnceCell<Mode>,
     handle: OnceCell<Result<OwnedFd>>,
+}
+
+/// The folder where Landlock last let a thread change an entry.
+pub(super) struct GrantedFolder {
+    /// The descriptor and the text by which the thread reached it.
+    pub(super) start: i32,
+    pub(super) way: Vec<u8>,
+    /// Its identity and its mount.
+    pub(super) place: (Identity, u64),
+    pub(super) path: PathBuf,
+}
+
+/// Tells every serving thread of the calls that outdate what it remembers.
+pub(super) struct Upheavals {
+    moves: AtomicU64,
+    began: Instant,
+    /// In milliseconds from `began`.
+    umask_settles: AtomicU64,
+}
+
+impl Upheavals {
+    pub(super) fn new() -> Self {
+        Self { moves: AtomicU64::new(0), began: Instant::now(), umask_settles: AtomicU64::new(0) }
+    }
+
+    pub(super) fn note(&self, operation: &Operation) {
+        match operation {
+            Operation::SetUmask => {
+                let settles = self.began.elapsed() + UMASK_SETTLING;
+                self.umask_settles.fetch_max(settles.as_millis() as u64, Ordering::SeqCst);
+            }
+            Operation::Remove(_, libc::AT_REMOVEDIR)
+            | Operation::Rename { .. }
+            | Operation::HandOver(_) => _ = self.moves.fetch_add(1, Ordering::SeqCst),
+            _ => {}
+        }
+    }
 }
 
 /// The threads that called a moment ago.
@@ -33,28 +75,29 @@ pub(super) struct Thread {
 pub(super) struct Recent(Vec<Thread>);
 
 impl Recent {
-    pub(super) fn thread(&mut self, id: Pid) -> &Thread {
-        let now = Instant::now();
+    pub(super) fn thread(&mut self, id: Pid, upheavals: &Upheavals) -> &Thread {
+        let (now, moves) = (Instant::now(), upheavals.moves.load(Ordering::SeqCst));
         self.0.retain(|thread| now - thread.seen < MEMORY_SPAN);
         let index = self.0.iter().position(|thread| thread.id == id).unwrap_or_else(|| {
             self.0.push(Thread {
                 id,
                 granted_folder: RefCell::default(),
                 seen: now,
+                moves,
                 umask: OnceCell::new(),
                 handle: OnceCell::new(),
             });
             self.0.len() - 1
         });
-        &self.0[index]
-    }
-
-    pub(super) fn forget_folders(&mut self) {
-        self.0.iter_mut().for_each(|thread| *thread.granted_folder.get_mut() = None);
-    }
-
-    pub(super) fn forget_all(&mut self) {
-        self.0.clear();
+        let thread = &mut self.0[index];
+        if std::mem::replace(&mut thread.moves, moves) != moves {
+            *thread.granted_folder.get_mut() = None;
+        }
+        let settles = Duration::from_millis(upheavals.umask_settles.load(Ordering::SeqCst));
+        if now - upheavals.began < settles {
+            thread.umask.take();
+        }
+        thread
     }
 }
 
@@ -114,6 +157,17 @@ impl Thread {
             Err(Errno::ACCESS) => self.take(number),
             result => result,
         }
+    }
+
+    /// Like [`Self::handle_on`], but may be the open file itself, which is quicker to get.
+    pub(super) fn start_of_path(&self, number: i32) -> Result<OwnedFd> {
+        self.take(number).or_else(|_| self.handle_on(number))
+    }
+
+    /// Whether its limit leaves the thread a number for one more open file.
+    pub(super) fn has_room_for_file(&self) -> bool {
+        let limit = soft_limit(self.id, Resource::Nofile).ok().and_then(|it| it.try_into().ok());
+        limit.is_none_or(|limit| (0..limit).rev().any(|number| self.handle_on(number).is_err()))
     }
 
     /// Where in `/proc` the link for `number` is.

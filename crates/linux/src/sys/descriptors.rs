@@ -1,10 +1,10 @@
-//! Descriptors by number, and locks on ranges of a file.
+//! Descriptors by number, locks on ranges of a file, and mappings.
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use rustix::io::Result;
 
-use super::{checked, new_descriptor};
+use super::{checked, last_errno, new_descriptor};
 
 /// A copy of whatever this process has open as `number`, numbered `lowest` or higher.
 pub(crate) fn duplicate(number: RawFd, lowest: RawFd) -> Result<OwnedFd> {
@@ -78,4 +78,28 @@ pub(crate) fn terminal_number(master: impl AsFd) -> Result<u32> {
     // SAFETY: the request writes one `unsigned int`.
     checked(unsafe { libc::ioctl(master.as_fd().as_raw_fd(), libc::TIOCGPTN, &mut number) })?;
     Ok(number)
+}
+
+/// A file's first page, mapped so that it can be neither read nor written.
+pub(crate) struct Mapping(*mut libc::c_void);
+
+impl Mapping {
+    pub(crate) fn of(file: impl AsFd) -> Result<Self> {
+        let (anywhere, number) = (std::ptr::null_mut(), file.as_fd().as_raw_fd());
+        // SAFETY: the kernel picks an unused address, and nothing is ever read through it.
+        let start =
+            unsafe { libc::mmap(anywhere, 1, libc::PROT_NONE, libc::MAP_PRIVATE, number, 0) };
+        if start == libc::MAP_FAILED { Err(last_errno()) } else { Ok(Self(start)) }
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        self.0.addr()
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the page is this value's alone, and nothing refers to it.
+        unsafe { libc::munmap(self.0, 1) };
+    }
 }

@@ -66,6 +66,11 @@ impl Ruleset {
         Ok(Self { descriptor, handled })
     }
 
+    /// Another process's ruleset, which can only be applied.
+    pub(crate) fn adopt(descriptor: OwnedFd) -> Self {
+        Self { descriptor, handled: Handled::default() }
+    }
+
     /// Allows those of `rights` that are handled, and that apply to such a `place`, beneath it.
     pub(crate) fn allow(&self, place: impl AsFd, rights: u64, is_folder: bool) -> Result<()> {
         const PATH_BENEATH: u32 = 1;

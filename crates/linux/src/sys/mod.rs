@@ -6,6 +6,7 @@ pub(crate) mod descriptors;
 mod early_signals;
 pub(crate) mod entry;
 pub(crate) mod folder_changes;
+pub(crate) mod interruption;
 pub(crate) mod ipc;
 pub(crate) mod landlock;
 pub(crate) mod namespaces;
@@ -14,6 +15,7 @@ pub(crate) mod seccomp;
 pub(crate) mod signals;
 pub(crate) mod sockets;
 pub(crate) mod spawn;
+pub(crate) mod threads;
 pub(crate) mod tracing;
 
 use std::os::fd::{FromRawFd, OwnedFd};

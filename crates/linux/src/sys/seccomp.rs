@@ -83,9 +83,18 @@ impl Listener {
 
     /// Whether any process is left that could make a call.
     pub(crate) fn has_callers(&self) -> bool {
-        let mut watched = [PollFd::new(&self.descriptor, PollFlags::empty())];
-        poll(&mut watched, Some(&Timespec::default())).is_err()
-            || !watched[0].revents().contains(PollFlags::HUP)
+        !self.events().contains(PollFlags::HUP)
+    }
+
+    /// Whether a call has yet to be received.
+    pub(crate) fn has_queued_call(&self) -> bool {
+        self.events().contains(PollFlags::IN)
+    }
+
+    fn events(&self) -> PollFlags {
+        let mut watched = [PollFd::new(&self.descriptor, PollFlags::IN)];
+        let polled = poll(&mut watched, Some(&Timespec::default()));
+        polled.map_or(PollFlags::empty(), |_| watched[0].revents())
     }
 
     /// Whether the call `id` still waits, so that its thread id still names its thread.
@@ -114,13 +123,29 @@ impl Listener {
 
     /// Gives the caller a copy of `file` and returns its number.
     pub(crate) fn inject(&self, id: u64, file: impl AsFd, closes_on_exec: bool) -> Result<i64> {
-        let request = libc::seccomp_notif_addfd {
+        self.add_descriptor(libc::seccomp_notif_addfd {
             id,
             flags: 0,
             srcfd: file.as_fd().as_raw_fd() as u32,
             newfd: 0,
             newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
-        };
+        })
+    }
+
+    /// Wakes the caller for nothing. It then sleeps through all but fatal signals, whereas in its
+    /// first sleep, a signal that comes together with the answer makes some kernels drop that.
+    pub(crate) fn hold_off_signals(&self, id: u64) {
+        // No process can have a descriptor of this number, so the request is bound to fail.
+        let _ = self.add_descriptor(libc::seccomp_notif_addfd {
+            id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+            srcfd: self.descriptor.as_raw_fd() as u32,
+            newfd: i32::MAX as u32,
+            newfd_flags: 0,
+        });
+    }
+
+    fn add_descriptor(&self, request: libc::seccomp_notif_addfd) -> Result<i64> {
         // SAFETY: the request reads one `seccomp_notif_addfd`; the number is the other process's.
         checked(unsafe {
             libc::ioctl(self.descriptor.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request)

@@ -1,7 +1,6 @@
 //! Signal masks and dispositions, by the kernel's own calls: the C library hides two signals.
 
 use std::os::fd::OwnedFd;
-use std::thread::JoinHandle;
 
 use rustix::io::Result;
 use rustix::process::Pid;
@@ -10,8 +9,6 @@ use super::{checked, new_descriptor};
 
 /// The bytes in the kernel's signal set.
 const SET_SIZE: usize = 8;
-/// Wakes a worker from a blocking call. Ignored by default, so a stray one is harmless.
-const INTERRUPTION: i32 = libc::SIGURG;
 
 /// The set that holds only `signal`.
 pub(crate) const fn set_of(signal: i32) -> u64 {
@@ -95,17 +92,4 @@ pub(crate) fn raise_sigchld() {
 pub(crate) fn kill_thread(thread: Pid, signal: i32) {
     // SAFETY: takes no pointer.
     unsafe { libc::syscall(libc::SYS_tkill, thread.as_raw_pid(), signal) };
-}
-
-/// Lets [`interrupt`] end this thread's blocking calls with `EINTR`.
-pub(crate) fn accept_interruptions() {
-    extern "C" fn do_nothing(_: i32) {}
-    set_handler(INTERRUPTION, do_nothing, 0);
-    set_mask(!set_of(INTERRUPTION));
-}
-
-pub(crate) fn interrupt<T>(thread: &JoinHandle<T>) {
-    use std::os::unix::thread::JoinHandleExt;
-    // SAFETY: the borrowed handle means that the thread is neither joined nor detached.
-    unsafe { libc::pthread_kill(thread.as_pthread_t() as _, INTERRUPTION) };
 }

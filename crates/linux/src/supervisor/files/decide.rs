@@ -13,14 +13,6 @@ use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Entry, Facts, Location};
 use crate::supervisor::run::{SHARED_MEMORY, SupervisedRun};
 
-/// Who carries out a permitted call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Actor {
-    /// Landlock lets it through, and stops whatever the caller may swap in.
-    Kernel,
-    Supervisor,
-}
-
 impl Call<'_> {
     /// Refuses what some run forbids, and reports it unless `would_work` says that it would
     /// have failed anyway. `opened` is the file, if the call only opens it.
@@ -62,32 +54,20 @@ impl Call<'_> {
         location.path().is_some_and(hides)
     }
 
-    /// Who opens the permitted file at `location`.
-    pub(super) fn opener(&self, location: &Location, facts: &Facts) -> Actor {
-        self.actor(|run| match location {
-            Location::Nowhere => true,
-            _ => {
-                lets_open(run, location, Some(facts))
-                    || location.path().and_then(|path| run.grant_over(path)).is_some()
-            }
-        })
+    /// Whether every run allows this use, without a report if one does not.
+    pub(super) fn allows(&self, usage: Use, location: &Location) -> bool {
+        self.runs.iter().all(|run| allows(run, usage, location))
     }
 
-    /// Who changes the permitted `entries`, all at once.
-    pub(super) fn changer(&self, entries: &[&Entry]) -> Actor {
-        self.actor(|run| {
-            let mut grants =
-                entries.iter().map(|entry| run.grant_over(entry.location.path()?.parent()?));
-            grants.next().flatten().is_some_and(|first| grants.all(|grant| grant == Some(first)))
-        })
-    }
-
-    fn actor(&self, is_granted: impl Fn(&SupervisedRun) -> bool) -> Actor {
-        if self.is_restricted || self.runs.iter().all(|run| is_granted(run)) {
-            Actor::Kernel
-        } else {
-            Actor::Supervisor
-        }
+    /// Whether the kernel is to open the permitted file at `location` for writing. Landlock then
+    /// lets it through, and stops whatever the caller may swap in.
+    pub(super) fn leaves_opening_to_kernel(&self, location: &Location, facts: &Facts) -> bool {
+        let is_granted = |run: &SupervisedRun| {
+            matches!(location, Location::Nowhere)
+                || lets_open(run, location, Some(facts))
+                || location.path().and_then(|path| run.grant_over(path)).is_some()
+        };
+        !self.can_act_for_caller() || self.runs.iter().all(|run| is_granted(run))
     }
 
     /// Whether the file's own permissions let the command write to it.

@@ -1,46 +1,64 @@
-//! Making, removing, renaming and linking a folder's entries.
+//! Making and removing a folder's entries.
 
 use hedgerow_policy::Use;
-use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags};
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
-use rustix::path::DecInt;
 
-use super::decide::Actor;
-use crate::plan::abi;
+use super::changes::Coming;
 use crate::supervisor::call::Call;
-use crate::supervisor::handles::{Entry, Facts};
+use crate::supervisor::handles::{Entry, is_in_proc};
 use crate::supervisor::operation::{Named, NewEntry};
 use crate::supervisor::reply::Reply;
 
-const DONE: Reply = Reply::Value(0);
-
 impl Call<'_> {
     pub(crate) fn make(&self, at: Named, new: NewEntry) -> Result<Reply> {
-        let usage = if matches!(new, NewEntry::Folder { .. }) {
-            Use::MakeOrRemoveFolder
-        } else {
-            Use::Replace
-        };
-        let entry = self.free_entry(at, usage)?;
-        if self.changer(&[&entry]) == Actor::Kernel {
+        let is_folder = matches!(new, NewEntry::Folder { .. });
+        let usage = if is_folder { Use::MakeOrRemoveFolder } else { Use::Replace };
+        let lookup = self.lookup(at, usage)?;
+        if let Some(location) = self.in_last_granted_folder(&lookup) {
+            self.before_change(&location, Coming::Write);
             return Ok(Reply::Continue);
         }
-        self.prepare_to_create()?;
+        let entry = self.entry(&lookup)?;
+        if is_folder && self.is_first_making_of_new_root(&entry) {
+            return Ok(Reply::Value(0));
+        }
+        self.permit_making(usage, &entry)?;
+        self.before_change(&entry.location, Coming::Write);
+        if self.leaves_entry_to_kernel(&lookup, &entry) {
+            return Ok(Reply::Continue);
+        }
         let (folder, name) = (&entry.folder, &entry.name[..]);
         match new {
-            NewEntry::Folder { mode } => fs::mkdirat(folder, name, Mode::from(mode)),
-            NewEntry::Link { text } => fs::symlinkat(self.thread.text(text)?, folder, name),
+            NewEntry::Folder { mode } if self.put_spare_at(&entry, Mode::from(mode)).is_some() => {
+                Ok(())
+            }
+            NewEntry::Folder { mode } => {
+                self.perform_creation(|| fs::mkdirat(folder, name, Mode::from(mode)))
+            }
+            NewEntry::Link { text } => {
+                let text = self.thread.text(text)?;
+                self.perform(|| fs::symlinkat(text, folder, name))
+            }
             NewEntry::Node { mode, device } => {
-                let kind = if mode & libc::S_IFMT == 0 {
-                    FileType::RegularFile
-                } else {
-                    FileType::from_raw_mode(mode)
+                let kind = match mode & libc::S_IFMT {
+                    0 => FileType::RegularFile,
+                    _ => FileType::from_raw_mode(mode),
                 };
-                fs::mknodat(folder, name, kind, Mode::from(mode), device.into())
+                let mode = Mode::from(mode);
+                self.perform_creation(|| fs::mknodat(folder, name, kind, mode, device.into()))
             }
         }?;
         self.claim_if_shared(&entry);
-        Ok(DONE)
+        Ok(Reply::Value(0))
+    }
+
+    /// A root has to exist before the command starts, but the command may expect to make it.
+    fn is_first_making_of_new_root(&self, entry: &Entry) -> bool {
+        let run = self.innermost();
+        let root =
+            run.limits().new_roots.iter().position(|it| Some(&**it) == entry.location.path());
+        root.is_some_and(|root| run.owned().made_roots.insert(root))
     }
 
     pub(crate) fn remove(&self, at: Named, flags: i32) -> Result<Reply> {
@@ -49,90 +67,39 @@ impl Call<'_> {
             libc::AT_REMOVEDIR => Use::MakeOrRemoveFolder,
             _ => return Err(Errno::INVAL),
         };
-        let entry = self.entry(&self.lookup(at, usage)?)?;
+        let lookup = self.lookup(at, usage)?;
+        if let Some(location) = self.in_last_granted_folder(&lookup) {
+            self.before_change(&location, Coming::Removal);
+            return Ok(Reply::Continue);
+        }
+        let entry = self.entry(&lookup)?;
         self.permit_change(usage, &entry, || match (entry.facts()?.kind.is_dir(), usage) {
             (true, Use::Replace) => Err(Errno::ISDIR),
             (true, _) if has_entries(&entry) => Err(Errno::NOTEMPTY),
             (false, Use::MakeOrRemoveFolder) => Err(Errno::NOTDIR),
             _ => Ok(()),
         })?;
-        if self.changer(&[&entry]) == Actor::Kernel {
+        self.before_change(&entry.location, Coming::Removal);
+        if self.leaves_entry_to_kernel(&lookup, &entry) {
             return Ok(Reply::Continue);
         }
-        self.confirm()?;
-        fs::unlinkat(&entry.folder, &entry.name[..], AtFlags::from_bits_retain(flags as u32))
-            .map(|()| DONE)
-    }
-
-    pub(crate) fn rename(&self, from: Named, to: Named, flags: u32) -> Result<Reply> {
-        let flags = RenameFlags::from_bits_retain(flags);
-        let from = self.entry(&self.lookup(from, Use::Replace)?)?;
-        let to = self.entry(&self.lookup(to, Use::Replace)?)?;
-        let would_work = || match (from.facts()?, to.facts()) {
-            (_, Ok(_)) if flags.contains(RenameFlags::NOREPLACE) => Err(Errno::EXIST),
-            (_, Err(errno)) if flags.contains(RenameFlags::EXCHANGE) => Err(errno),
-            _ => self.may_write(&from.folder).and(self.may_write(&to.folder)),
-        };
-        self.permit_change(Use::Replace, &from, would_work)?;
-        self.permit_change(Use::Replace, &to, would_work)?;
-        let is_possible = self.is_restricted || self.limits().landlock >= abi::REFER;
-        if is_possible && self.changer(&[&from, &to]) == Actor::Kernel {
-            return Ok(Reply::Continue);
-        }
-        self.confirm()?;
-        fs::renameat_with(&from.folder, &from.name[..], &to.folder, &to.name[..], flags)
-            .map(|()| DONE)
-    }
-
-    pub(crate) fn hard_link(&self, from: Named, to: Named, flags: i32) -> Result<Reply> {
-        if flags & !(libc::AT_SYMLINK_FOLLOW | libc::AT_EMPTY_PATH) != 0 {
-            return Err(Errno::INVAL);
-        }
-        let last = if flags & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
-        let source = self.object(from, flags | last)?;
-        let entry = self.free_entry(to, Use::Replace)?;
-        let would_work = || match source.facts {
-            _ if entry.facts().is_ok() => Err(Errno::EXIST),
-            facts if facts.identity.device != Facts::of(&entry.folder)?.identity.device => {
-                Err(Errno::XDEV)
-            }
-            facts if facts.kind.is_dir() => Err(Errno::PERM),
-            _ => self.may_write(&source.file).map_err(|_| Errno::PERM),
-        };
-        // The new name would make the file writable. On this error, tools copy it instead.
-        let permitted = self.permit(Use::Modify, &source.location, None, would_work);
-        permitted.map_err(|errno| if errno == Errno::ACCESS { Errno::XDEV } else { errno })?;
-        if self.is_restricted {
-            return Ok(Reply::Continue);
-        }
-        self.confirm()?;
-        let source = DecInt::from_fd(&source.file);
-        fs::linkat(
-            &self.handles.own,
-            source,
-            &entry.folder,
-            &entry.name[..],
-            AtFlags::SYMLINK_FOLLOW,
-        )?;
-        self.claim_if_shared(&entry);
-        Ok(DONE)
-    }
-
-    fn free_entry(&self, at: Named, usage: Use) -> Result<Entry> {
-        let entry = self.entry(&self.lookup(at, usage)?)?;
-        self.permit_making(usage, &entry).map(|()| entry)
+        // Its names are not counted while one is on its way out.
+        let is_shared = flags == 0 && entry.occupant()?.is_some_and(|it| self.keep_in_mind(&it));
+        let _steady = is_shared.then(|| self.links.steady_tree());
+        let flags = AtFlags::from_bits_retain(flags as u32);
+        self.perform(|| fs::unlinkat(&entry.folder, &entry.name[..], flags))?;
+        Ok(Reply::Value(0))
     }
 
     pub(crate) fn permit_making(&self, usage: Use, entry: &Entry) -> Result<()> {
         // `mkdir -p` tries every ancestor, a hidden one too.
-        let is_free = || if entry.facts().is_ok() { Err(Errno::EXIST) } else { Ok(()) };
-        if self.hides(&entry.location) {
-            is_free()?;
+        if self.hides(&entry.location) && entry.facts().is_ok() {
+            return Err(Errno::EXIST);
         }
-        self.permit_change(usage, entry, is_free)
+        self.permit_change(usage, entry, || entry.require_free())
     }
 
-    fn permit_change(
+    pub(super) fn permit_change(
         &self,
         usage: Use,
         entry: &Entry,
@@ -142,7 +109,12 @@ impl Call<'_> {
             return Ok(());
         }
         self.permit(usage, &entry.location, None, || {
-            would_work().and_then(|()| self.may_write(&entry.folder))
+            would_work()?;
+            if is_in_proc(&entry.folder)? {
+                Err(Errno::PERM)
+            } else {
+                self.may_write(&entry.folder)
+            }
         })
     }
 }

@@ -7,17 +7,23 @@ use hedgerow_policy::Use;
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
-use super::decide::{Actor, own_terminal};
-use super::resolve::{Found, Lookup};
+use super::changes::Coming;
+use super::decide::own_terminal;
+use super::lookup::{Found, Lookup};
+use super::own_copy::Content;
 use crate::plan::{WatchedReads, abi};
 use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Entry, Facts, HANDLE, Object, is_in_proc, path_of};
 use crate::supervisor::operation::{Named, Span};
-use crate::supervisor::reply::Reply;
+use crate::supervisor::reply::{Effect, Reply};
 use crate::supervisor::run::SHARED_MEMORY;
 use crate::sys::descriptors::terminal_number;
 
 const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::TRUNC);
+const ONLY_NEW: OFlags = OFlags::CREATE.union(OFlags::EXCL);
+/// The size of `struct open_how`, and the most that the kernel reads of a newer one.
+const OPEN_HOW: u64 = 24;
+const LARGEST_OPEN_HOW: u64 = 4096;
 /// The files in a process's `/proc` folder that debuggers and runtimes write to.
 const PROCESS_SETTINGS: [&str; 7] =
     ["mem", "comm", "oom_score_adj", "oom_adj", "coredump_filter", "clear_refs", "timerslack_ns"];
@@ -28,31 +34,49 @@ impl Call<'_> {
         if self.is_unwatched(flags) {
             return Ok(Reply::Continue);
         }
-        self.open_path(&self.lookup(at, usage(flags))?, flags, Mode::from(mode))
+        self.open_named(at, flags, Mode::from(mode), ResolveFlags::empty())
     }
 
     pub(crate) fn open_as_described(&self, at: Named, how: Span) -> Result<Reply> {
-        let [flags, mode, resolve] = self.thread.words(how.start)?;
-        let open_flags = OFlags::from_bits_retain(flags as u32);
-        let is_malformed = flags >> 32 != 0 || mode > 0o7777 || (mode != 0 && !creates(open_flags));
         // The kernel has the right error for what is malformed or newer, and stays on guard.
-        if how.length != 24 || is_malformed || self.is_unwatched(open_flags) {
+        if !(OPEN_HOW..=LARGEST_OPEN_HOW).contains(&how.length) {
             return Ok(Reply::Continue);
         }
-        let resolve = ResolveFlags::from_bits_retain(resolve);
-        let lookup = Lookup {
-            is_rooted: resolve.contains(ResolveFlags::IN_ROOT),
-            ..self.lookup(at, usage(open_flags))?
-        };
-        if !resolve.is_empty() {
-            let last = if follows(open_flags) { OFlags::empty() } else { OFlags::NOFOLLOW };
-            let start = self.thread.handle_on(at.folder)?;
-            match fs::openat2(start, &lookup.text[..], HANDLE | last, Mode::empty(), resolve) {
-                Ok(_) | Err(Errno::NOENT | Errno::ACCESS) => {}
-                Err(errno) => return Err(errno),
-            }
+        let bytes = self.thread.bytes(how)?;
+        let (known, newer) = bytes.split_at(OPEN_HOW as usize);
+        let [flags, mode, resolve] =
+            std::array::from_fn(|index| u64::from_ne_bytes(known.as_chunks().0[index]));
+        let is_foreign = newer.iter().any(|byte| *byte != 0) || (flags | mode) >> 32 != 0;
+        let (flags, mode) = (OFlags::from_bits_retain(flags as u32), mode as u32);
+        let (mode, resolve) =
+            (Mode::from_bits_retain(mode), ResolveFlags::from_bits_retain(resolve));
+        if is_foreign || self.is_unwatched(flags) {
+            return Ok(Reply::Continue);
         }
-        self.open_path(&lookup, open_flags, Mode::from(mode as u32))
+        // It checks the description before it finds that there is no path.
+        if let Err(errno @ (Errno::INVAL | Errno::AGAIN)) =
+            fs::openat2(fs::CWD, "", flags, mode, resolve)
+        {
+            return Err(errno);
+        }
+        self.open_named(at, flags, mode, resolve)
+    }
+
+    fn open_named(
+        &self,
+        at: Named,
+        flags: OFlags,
+        mode: Mode,
+        resolve: ResolveFlags,
+    ) -> Result<Reply> {
+        let creates = flags.contains(OFlags::CREATE);
+        let lookup = self.lookup(at, usage(flags)).map(|it| Lookup { resolve, creates, ..it });
+        // The kernel checks the flags, and finds a number for the file, before it follows the path.
+        lookup.and_then(|lookup| self.open_path(&lookup, flags, mode)).map_err(|errno| match () {
+            () if fs::open("", flags, mode).is_err_and(|it| it == Errno::INVAL) => Errno::INVAL,
+            () if !self.thread.has_room_for_file() => Errno::MFILE,
+            () => errno,
+        })
     }
 
     fn is_unwatched(&self, flags: OFlags) -> bool {
@@ -68,62 +92,68 @@ impl Call<'_> {
         if flags.contains(OFlags::CREATE | OFlags::DIRECTORY) {
             return Err(Errno::INVAL);
         }
-        if flags.contains(OFlags::CREATE) && lookup.text.ends_with(b"/") {
-            return Err(self.entry(lookup).err().unwrap_or(Errno::ISDIR));
+        if lookup.creates && lookup.text.ends_with(b"/") && lookup.split().is_some() {
+            return Facts::at(self.entry(lookup)?.folder, ".").and(Err(Errno::ISDIR));
         }
-        if flags.contains(OFlags::CREATE)
-            && self.is_like_the_last(lookup, flags)
+        if flags.intersects(WRITING)
+            && let Some(location) = self.in_last_granted_folder(lookup)
+            && (flags.contains(ONLY_NEW) || self.is_absent_or_ordinary(lookup))
             && self.may_continue(flags)?
         {
+            self.before_change(&location, Coming::Write);
             return Ok(Reply::Continue);
         }
+        if flags.contains(ONLY_NEW) {
+            return self.create(lookup, self.entry(lookup)?, flags, mode);
+        }
         for _ in 0..100 {
-            match self.find(lookup, follows(flags)) {
+            let result = match self.find(lookup, !flags.contains(OFlags::NOFOLLOW)) {
                 // Reading is Landlock's business, and it has the right error.
                 Err(_) if usage(flags) == Use::Read => return Ok(Reply::Continue),
                 Err(errno) => return Err(errno),
-                Ok(Found::Object(object)) => return self.open_existing(object, flags, mode),
-                Ok(Found::Absent(_)) if !flags.contains(OFlags::CREATE) => {
-                    return Err(Errno::NOENT);
-                }
-                Ok(Found::Absent(entry)) => match self.create(entry, flags, mode) {
-                    // Another process was quicker.
-                    Err(Errno::EXIST) if !flags.contains(OFlags::EXCL) => {}
-                    result => return result,
-                },
+                Ok(Found::Object(object)) => self.open_existing(lookup, object, flags, mode),
+                Ok(Found::Absent(_)) if !flags.contains(OFlags::CREATE) => Err(Errno::NOENT),
+                Ok(Found::Absent(entry)) => self.create(lookup, entry, flags, mode),
+            };
+            // Another process was quicker to make or replace the file.
+            if !matches!(result, Err(Errno::EXIST | Errno::STALE)) {
+                return result;
             }
         }
-        Err(Errno::EXIST)
+        Err(Errno::STALE)
     }
 
-    /// Whether the file lies in the granted folder where the thread has just made another. That
-    /// spares resolving it, and should the folder have changed since, Landlock still judges.
-    fn is_like_the_last(&self, lookup: &Lookup, flags: OFlags) -> bool {
-        let is_no_link = |path| !Facts::at(fs::CWD, path).is_ok_and(|it| it.kind.is_symlink());
-        lookup.plain.as_deref().filter(|_| !lookup.is_rooted).is_some_and(|path| {
-            self.thread.granted_folder.borrow().as_deref() == path.parent()
-                && (!follows(flags) || is_no_link(path))
-        })
+    /// Whether opening it can neither lead elsewhere nor change a shared file.
+    fn is_absent_or_ordinary(&self, lookup: &Lookup) -> bool {
+        match self.glance(lookup.folder, &lookup.text) {
+            Ok(facts) => facts.kind.is_file() && !self.may_be_shared(&facts),
+            Err(errno) => errno == Errno::NOENT,
+        }
     }
 
-    fn create(&self, entry: Entry, flags: OFlags, mode: Mode) -> Result<Reply> {
-        self.permit(Use::Replace, &entry.location, None, || self.may_write(&entry.folder))?;
-        if self.changer(&[&entry]) == Actor::Kernel && self.may_continue(flags)? {
-            let granted = entry.location.path().filter(|_| !self.is_restricted);
-            self.thread.granted_folder.replace(granted.and_then(Path::parent).map(Path::to_owned));
+    fn create(&self, lookup: &Lookup, entry: Entry, flags: OFlags, mode: Mode) -> Result<Reply> {
+        self.permit_making(Use::Replace, &entry)?;
+        self.before_change(&entry.location, Coming::Write);
+        if self.leaves_entry_to_kernel(lookup, &entry) && self.may_continue(flags)? {
             return Ok(Reply::Continue);
         }
-        self.prepare_to_create()?;
-        let file = fs::openat(&entry.folder, &entry.name[..], own(flags) | OFlags::EXCL, mode)?;
+        let (folder, name) = (&entry.folder, &entry.name[..]);
+        let only_new = own(flags) | OFlags::EXCL;
+        let file = self.perform_creation(|| fs::openat(folder, name, only_new, mode))?;
         self.claim_if_shared(&entry);
-        let closes_on_exec = flags.contains(OFlags::CLOEXEC);
-        Ok(Reply::Descriptor { file, closes_on_exec, made: Some(entry) })
+        Ok(hand_over(file, flags, Effect::Created(entry)))
     }
 
-    fn open_existing(&self, object: Object, flags: OFlags, mode: Mode) -> Result<Reply> {
+    fn open_existing(
+        &self,
+        lookup: &Lookup,
+        object: Object,
+        flags: OFlags,
+        mode: Mode,
+    ) -> Result<Reply> {
         let Object { file, facts, location } = &object;
+        let identity = facts.identity;
         match facts.kind {
-            _ if flags.contains(OFlags::CREATE | OFlags::EXCL) => return Err(Errno::EXIST),
             FileType::Directory if flags.contains(OFlags::TMPFILE) => {
                 return self.open_unnamed(&object, flags, mode);
             }
@@ -149,31 +179,88 @@ impl Call<'_> {
         let is_setting = path.starts_with("/proc") && self.is_process_setting(path);
         if !is_setting {
             self.permit(Use::Modify, location, Some(facts), || self.may_write(file))?;
+            self.before_change(location, Coming::Write);
         }
-        if self.opener(location, facts) == Actor::Kernel && self.may_continue(flags)? {
+        let is_inherited =
+            self.runs.iter().any(|run| run.terms.inherited.contains(&facts.identity));
+        let object = if self.may_be_shared(facts) && !is_inherited {
+            self.may_write(file)?;
+            let is_emptied = flags.contains(OFlags::TRUNC);
+            self.unshared(object, if is_emptied { Content::Doomed } else { Content::Kept })?
+        } else {
+            object
+        };
+        // Through a descriptor's link in `/proc`, the kernel would still reach the shared file.
+        let is_copy = object.facts.identity != identity;
+        if !is_copy
+            && self.leaves_opening_to_kernel(&object.location, &object.facts)
+            && self.may_continue(flags)?
+        {
             return Ok(Reply::Continue);
         }
         // There, what a file allows depends on who opens it.
-        if !is_setting && is_in_proc(file)? {
+        let is_in_proc = is_in_proc(&object.file)?;
+        if is_in_proc && self.is_restricted {
+            return self.may_continue(flags).map(|_| Reply::Continue);
+        }
+        if is_in_proc && !is_setting {
             return Err(Errno::ACCESS);
         }
-        self.confirm()?;
+        let named = (flags.contains(OFlags::NOFOLLOW) && !self.is_restricted)
+            .then(|| self.entry(lookup).ok());
+        self.reopen_for_writing(object, named.flatten(), flags, is_in_proc)
+    }
+
+    fn reopen_for_writing(
+        &self,
+        object: Object,
+        named: Option<Entry>,
+        flags: OFlags,
+        is_in_proc: bool,
+    ) -> Result<Reply> {
+        let Object { file, facts, location } = object;
         let reopening = own(flags) - OFlags::CREATE - OFlags::NOFOLLOW;
         if facts.kind.is_file() {
-            match self.handles.reopen(file, reopening | OFlags::NONBLOCK) {
+            // Landlock judges the emptying for a sandbox of the caller's, and must do so first.
+            let empties_later = flags.contains(OFlags::TRUNC) && !self.is_restricted && !is_in_proc;
+            let first = if empties_later { reopening - OFlags::TRUNC } else { reopening };
+            let handles = self.handles;
+            let reopen = |flags: OFlags| {
+                let flags = flags | OFlags::NONBLOCK;
+                let by_handle = || handles.reopen(&file, flags);
+                self.perform(|| {
+                    open_by_name(named.as_ref(), &facts, flags).unwrap_or_else(by_handle)
+                })
+            };
+            let can_write = [OFlags::WRONLY, OFlags::RDWR].contains(&(flags & OFlags::ACCMODE));
+            let writer = (empties_later && !can_write).then(|| reopen(own(OFlags::WRONLY)));
+            match writer.transpose().and_then(|writer| Ok((writer, reopen(first)?))) {
                 // The holder of a lease has to give it up first.
                 Err(Errno::AGAIN) if !flags.contains(OFlags::NONBLOCK) => {}
                 opened => {
-                    let opened = opened?;
+                    let (writer, opened) = opened?;
                     fs::fcntl_setfl(&opened, reopening)?;
-                    return Ok(hand_over(opened, flags));
+                    let effect = if empties_later { Effect::Empties(writer) } else { Effect::None };
+                    return Ok(hand_over(opened, flags, effect));
                 }
             }
         }
-        let terminal = self.runs.iter().find_map(|run| own_terminal(run, path));
-        let file = terminal.unwrap_or(object.file);
+        if self.is_restricted {
+            // No signal could interrupt the thread that waits within the caller's sandbox.
+            return self.may_continue(flags).map(|_| Reply::Continue);
+        }
+        // The other end of a pipe would notice that it was opened.
+        if !self.thread.has_room_for_file() {
+            return Err(Errno::MFILE);
+        }
+        self.confirm()?;
+        let path = location.path().unwrap_or(Path::new(""));
+        let file = self.runs.iter().find_map(|run| own_terminal(run, path)).unwrap_or(file);
         Ok(Reply::Later(Box::new(move || {
-            Ok(hand_over(fs::open(path_of(&file), reopening, Mode::empty())?, flags))
+            let by_handle = || fs::open(path_of(&file), reopening, Mode::empty());
+            let opened =
+                open_by_name(named.as_ref(), &facts, reopening).unwrap_or_else(by_handle)?;
+            Ok(hand_over(opened, flags, Effect::None))
         })))
     }
 
@@ -182,13 +269,13 @@ impl Call<'_> {
         if !is_shared_memory {
             self.permit(Use::Modify, &folder.location, None, || self.may_write(&folder.file))?;
         }
-        if self.opener(&folder.location, &folder.facts) == Actor::Kernel
+        if self.leaves_opening_to_kernel(&folder.location, &folder.facts)
             && self.may_continue(flags)?
         {
             return Ok(Reply::Continue);
         }
-        self.prepare_to_create()?;
-        Ok(hand_over(fs::openat(&folder.file, ".", own(flags), mode)?, flags))
+        let file = self.perform_creation(|| fs::openat(&folder.file, ".", own(flags), mode))?;
+        Ok(hand_over(file, flags, Effect::None))
     }
 
     /// Whether Landlock judges all that an open with `flags` does, to whatever it may reach.
@@ -210,7 +297,7 @@ impl Call<'_> {
             terminals.retain(|handle| Facts::of(handle).is_ok_and(|facts| facts.links > 0));
             terminals.push(fs::open(&path, HANDLE, Mode::empty())?);
         }
-        Ok(hand_over(master, flags))
+        Ok(hand_over(master, flags, Effect::None))
     }
 
     /// Whether `path` is a setting of a process that the caller may control.
@@ -230,16 +317,21 @@ impl Call<'_> {
     }
 }
 
-fn creates(flags: OFlags) -> bool {
-    flags.contains(OFlags::CREATE) || flags.contains(OFlags::TMPFILE)
+/// A file shows `O_NOFOLLOW` among its flags only if it was opened by a name. `None` if that name
+/// does not lead to the `checked` file, in which case nothing has been changed.
+fn open_by_name(named: Option<&Entry>, checked: &Facts, flags: OFlags) -> Option<Result<OwnedFd>> {
+    let is_checked = |facts: Result<Facts>| facts.is_ok_and(|it| it.identity == checked.identity);
+    let entry = named.filter(|entry| is_checked(entry.facts()))?;
+    let flags = (flags - OFlags::TRUNC) | OFlags::NOFOLLOW;
+    match fs::openat(&entry.folder, entry.bare_name(), flags, Mode::empty()) {
+        Ok(file) => is_checked(Facts::of(&file)).then_some(Ok(file)),
+        Err(Errno::INTR) => Some(Err(Errno::INTR)),
+        Err(_) => None,
+    }
 }
 
 fn usage(flags: OFlags) -> Use {
     if flags.intersects(WRITING | OFlags::CREATE) { Use::Modify } else { Use::Read }
-}
-
-fn follows(flags: OFlags) -> bool {
-    !flags.contains(OFlags::NOFOLLOW) && !flags.contains(OFlags::CREATE | OFlags::EXCL)
 }
 
 /// The caller's flags, for opening in this process.
@@ -247,6 +339,6 @@ fn own(flags: OFlags) -> OFlags {
     flags | OFlags::CLOEXEC | OFlags::NOCTTY
 }
 
-fn hand_over(file: OwnedFd, flags: OFlags) -> Reply {
-    Reply::descriptor(file, flags.contains(OFlags::CLOEXEC))
+fn hand_over(file: OwnedFd, flags: OFlags, effect: Effect) -> Reply {
+    Reply::Descriptor { file, closes_on_exec: flags.contains(OFlags::CLOEXEC), effect }
 }

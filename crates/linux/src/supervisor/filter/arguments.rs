@@ -61,7 +61,8 @@ impl Arguments {
     pub(super) fn times_at(self, flags: i32, precision: Precision) -> Op {
         let times = Change::Times(self.0[2], precision);
         if self.0[1] == 0 && self.int(0) != AT_FDCWD {
-            self.on_descriptor(times)
+            // No flag is valid then, and neither is this one with a path.
+            if flags == 0 { self.on_descriptor(times) } else { self.on_path_at(-1, times) }
         } else {
             self.on_path_at(flags, times)
         }

@@ -14,4 +14,4 @@ mod table;
 pub(super) use self::arguments::Arguments;
 pub(crate) use self::program::filter;
 pub(super) use self::rows::rows;
-pub(super) use self::table::decode;
+pub(super) use self::table::{Row, decode};

@@ -39,7 +39,7 @@ impl Call<'_> {
             }
             return Ok(Reply::Continue);
         }
-        self.prepare_to_create()?;
+        let _umask = self.prepare_to_create()?;
         self.bind_to_file(&socket, &binding.entry, text, &bytes)?;
         self.claim_if_shared(&binding.entry);
         binding.settle();

@@ -11,7 +11,7 @@ pub(super) fn call(name: &str) -> Option<i64> {
         SYS_landlock_create_ruleset SYS_landlock_restrict_self SYS_linkat SYS_listen
         SYS_lremovexattr SYS_lsetxattr SYS_memfd_create SYS_mkdirat SYS_mknodat SYS_mount SYS_openat
         SYS_openat2 SYS_pidfd_getfd SYS_pidfd_open SYS_pidfd_send_signal SYS_prctl SYS_prlimit64
-        SYS_ptrace SYS_read SYS_removexattr SYS_renameat2 SYS_sendmmsg SYS_sendmsg SYS_sendto
+        SYS_ptrace SYS_read SYS_removexattr SYS_renameat2 SYS_rt_sigprocmask SYS_sendmmsg SYS_sendmsg SYS_sendto
         SYS_setitimer SYS_setpriority SYS_setxattr SYS_shmat SYS_shmctl SYS_shmget SYS_socket
         SYS_socketpair SYS_symlinkat SYS_tgkill SYS_truncate SYS_umask SYS_umount2 SYS_unlinkat
         SYS_unshare SYS_utimensat SYS_write SYS_sched_setaffinity

@@ -58,6 +58,8 @@ pub(crate) fn all() -> Vec<Scenario> {
         #[cfg(target_os = "linux")]
         ("races", linux::races::all()),
         #[cfg(target_os = "linux")]
+        ("hard links", linux::hard_links::all()),
+        #[cfg(target_os = "linux")]
         ("supervisor", linux::supervisor::all()),
         #[cfg(target_os = "linux")]
         ("nesting", linux::nesting::all()),

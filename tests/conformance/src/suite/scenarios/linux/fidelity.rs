@@ -1,7 +1,10 @@
 //! Calls that a supervisor performs keep their usual errors, umask, blocking and signals.
 
-use crate::scenario::{Equipment, Scenario};
+use crate::run::Run;
+use crate::scenario::{Equipment, Scenario, Verdict, functions};
 use crate::scenarios::work::as_unconfined;
+use crate::snapshot;
+use crate::world::World;
 
 const SCRIPTS: &[(&str, &str)] = &[
     ("umask", "sys umask 0o027; write f; mkdir d; serve s; sys mknodat AT_FDCWD p S_IFIFO|0o666 0"),
@@ -89,6 +92,46 @@ const SCRIPTS: &[(&str, &str)] = &[
         "a full table of descriptors",
         "sys prlimit64 0 RLIMIT_NOFILE words:3,3 0; !sys openat AT_FDCWD file O_WRONLY",
     ),
+    (
+        "an open that finds no room has no effect",
+        "sys mknodat AT_FDCWD p S_IFIFO|0o666 0; sys prlimit64 0 RLIMIT_NOFILE words:3,64 0; \
+         !write file; !write new; !write p; !sys openat AT_FDCWD file O_RDONLY|O_TRUNC; \
+         sys prlimit64 0 RLIMIT_NOFILE words:64,64 0; read file; !read new",
+    ),
+    (
+        "the limit on a file's size",
+        "catch 25; sys truncate file 9000; sys prlimit64 0 1 words:4000,4000 0; \
+         sys truncate file 8000; !sys truncate file 8001; caught",
+    ),
+    (
+        "a blocked open restarts in a later thread",
+        "sys mknodat AT_FDCWD p S_IFIFO|0o666 0; catch 10 restarting; thread write p; sleep 100; \
+         sys rt_sigprocmask 0 words:0x200 0 8; kill-self 10; caught; read p",
+    ),
+    (
+        "many blocked opens delay no other call",
+        "sys mknodat AT_FDCWD p S_IFIFO|0o666 0; times 24 thread append p; sleep 50; write f",
+    ),
+    (
+        "threads with different umasks",
+        "detach sys umask 0o077, create-many a 40, write a; \
+         sys umask 0o002; create-many b 40; await a",
+    ),
+    (
+        "new folders",
+        "sys umask 0o027; sys mkdirat AT_FDCWD a 0o1777; sys mkdirat AT_FDCWD b 0o555; !mkdir a; \
+         put a/b/c; rename a c; write c/d; mkdir a; rename c/b a/b; rename file a/file; list a; \
+         sys fchmodat AT_FDCWD . 0o2755; mkdir inherits; times 12 churn d; put e/f",
+    ),
+    (
+        "a new folder that gives way to a link",
+        "mkdir d; mkdir d/e; create d/e/f; remove d/e/f; rmdir d/e; symlink .. d/e; create d/e/g",
+    ),
+    (
+        "wrong arguments come before a wrong path",
+        "!sys truncate missing -1; !sys removexattr missing \"\"; \
+         !sys renameat2 AT_FDCWD missing/a AT_FDCWD b 3; !sys mkdirat AT_FDCWD /proc/self/fd/99 0",
+    ),
     ("writing from threads", "thread create a; thread mkdir b; await a; await b"),
     (
         "an abstract socket of its own",
@@ -125,6 +168,13 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("a new terminal", "sys openat AT_FDCWD /dev/ptmx O_RDWR"),
 ];
 
+/// Fails unless both of the parent's threads stop.
+const STOP_AND_CONTINUE: &str = "kill -STOP $PPID
+    for try in $(seq 400)
+    do cat /proc/$PPID/task/*/status | grep -c ^State:.[Tt] | grep -q 2 && break || sleep .05
+    done
+    kill -CONT $PPID && [ $try != 400 ]";
+
 pub(crate) fn all() -> Vec<Scenario> {
     let long = "n".repeat(255);
     let deep = format!("mkdir {long}; cd {long}; ").repeat(12);
@@ -134,6 +184,23 @@ pub(crate) fn all() -> Vec<Scenario> {
             format!("write {long}; !write {long}n; !mkdir {}", "d/".repeat(2100)),
         ),
         ("deep folders", format!("{deep}write f; backdate f; rename f g")),
+        (
+            "paths beyond PATH_MAX",
+            format!(
+                "{deep}{deep}write f; append f; backdate f; make-read-only f; link f g; write h; \
+                 symlink h l; append l; sys truncate l 1; mkdir d; rename g d/g; read h; \
+                 {}remove-tree {long}",
+                "cd ..; ".repeat(24)
+            ),
+        ),
+        (
+            "a process stops while one of its threads is blocked",
+            format!(
+                "sys mknodat AT_FDCWD p S_IFIFO|0o666 0; thread write p; sleep 100; \
+                 run sh -c {}; read p",
+                STOP_AND_CONTINUE.replace(' ', "\t")
+            ),
+        ),
     ];
     let scripts = SCRIPTS
         .iter()
@@ -144,5 +211,73 @@ pub(crate) fn all() -> Vec<Scenario> {
          remove f; exit 0",
     );
     let scenarios = scripts.chain(sized).map(|(name, script)| as_unconfined(name, &script));
-    scenarios.chain([giving_away.needing(Equipment::OtherUsers)]).collect()
+    let functions = functions![
+        resolve_flags_give_their_errors,
+        a_call_that_is_held_up_delays_no_other,
+        an_inner_sandbox_writes_where_it_may,
+    ];
+    scenarios.chain([giving_away.needing(Equipment::OtherUsers)]).chain(functions).collect()
+}
+
+fn resolve_flags_give_their_errors(world: &World) {
+    let paths = ["new", "../src/up", "../../out", "/abs", "rel", "dangling", "rooted", "away/new"];
+    let paths = paths.into_iter().chain(["/proc/self/cwd/magic", "/dev/null", "d/../e", "file/"]);
+    // NO_XDEV, NO_MAGICLINKS, NO_SYMLINKS, BENEATH and IN_ROOT, and two wrong sets.
+    let each_way = |path| [1, 2, 4, 8, 16, 24, 1 << 20].map(|resolve| (path, resolve));
+    let opens = paths.flat_map(each_way).filter(|(path, resolve)| {
+        // Unless the flags keep them in, these would leave the workspace.
+        *resolve >= 8 || !["../../out", "/abs", "rooted"].contains(path)
+    });
+    let script =
+        opens.fold("cd src; sys openat AT_FDCWD . O_PATH".to_owned(), |script, (path, resolve)| {
+            format!("{script}; sys openat2 $2 {path} words:O_CREAT|O_WRONLY,0o644,{resolve} 24")
+        });
+    let control = World::new();
+    for world in [world, &control] {
+        world.prepare(
+            "mkdir src/d; symlink file src/rel; symlink d/made src/dangling; \
+             symlink /d/rooted src/rooted; symlink .. src/away",
+        );
+    }
+    let (expected, run) = (control.bare(&script), world.confined("", &script));
+    if run.last() == format!("failed {}", libc::ENOSYS) {
+        Verdict::Impossible.because("openat2 is refused on this kernel");
+    }
+    // The control may have inherited descriptors, which shifts the numbers.
+    let outcomes = |run: &Run| -> Vec<String> {
+        run.stdout
+            .lines()
+            .map(|line| if line.starts_with("ok") { "ok" } else { line }.into())
+            .collect()
+    };
+    assert_eq!(outcomes(&run), outcomes(&expected), "{run}");
+    assert_eq!(snapshot::shape(&world.path(".")), snapshot::shape(&control.path(".")));
+}
+
+/// While Hedgerow itself is stopped, denials pile up until the report of one cannot be sent.
+fn a_call_that_is_held_up_delays_no_other(world: &World) {
+    let script = "write up; await go; meanwhile write ../outside/new; sleep 500; write done";
+    let mut running = world.start("", script);
+    world.await_file("up");
+    let hedgerow = running.child().id();
+    world.prepare(&format!("kill {hedgerow} {}; write go", libc::SIGSTOP));
+    let is_done = world.bare("await done").status.success();
+    world.prepare(&format!("kill {hedgerow} {}", libc::SIGCONT));
+    assert!(is_done, "{}", running.finish());
+    running.finish().succeeded();
+}
+
+/// Its ruleset forbids only making folders.
+fn an_inner_sandbox_writes_where_it_may(world: &World) {
+    let script = "sys prctl PR_SET_NO_NEW_PRIVS 1 0 0 0; \
+                  sys landlock_create_ruleset words:0x80 8 0; sys landlock_restrict_self $2 0; \
+                  write f; write src/file; append src/file; rename f g; remove file; !mkdir d";
+    if !World::new().bare(script).status.success() {
+        Verdict::Impossible.because("this kernel has no Landlock");
+    }
+    let run = world.confined("", script);
+    if !run.status.success() && crate::OPTIONS.withhold.is_some() {
+        Verdict::Gap.because("the supervisor cannot take the ruleset");
+    }
+    run.succeeded();
 }

@@ -5,6 +5,7 @@ pub(super) mod calls;
 pub(super) mod differential;
 pub(super) mod early_keys;
 pub(super) mod fidelity;
+pub(super) mod hard_links;
 pub(super) mod indirect_attacks;
 pub(super) mod nesting;
 pub(super) mod races;

@@ -84,6 +84,8 @@ pub(crate) fn all() -> Vec<Scenario> {
         ),
     ];
     all.extend(functions![
+        a_folder_renamed_under_its_descriptor,
+        a_link_swapped_under_resolve_flags,
         a_protected_file_replaced_by_the_user,
         git_configuration_replaced_by_the_user,
         a_protected_folder_created_by_the_user,
@@ -91,6 +93,34 @@ pub(crate) fn all() -> Vec<Scenario> {
         a_key_replaced_by_the_user,
     ]);
     all
+}
+
+/// The descriptor is of the folder without `keep`, whichever name that has.
+fn a_folder_renamed_under_its_descriptor(world: &World) {
+    world.prepare("put w/a/other; put w/b/keep");
+    let script = "sys openat AT_FDCWD w/a O_RDONLY; \
+                  meanwhile sys renameat2 AT_FDCWD w/a AT_FDCWD w/b RENAME_EXCHANGE; \
+                  race sys unlinkat $1 keep 0";
+    let run = world.confined("", script).succeeded();
+    assert!(world.has("w/a/keep") || world.has("w/b/keep"), "{run}");
+}
+
+fn a_link_swapped_under_resolve_flags(world: &World) {
+    const BENEATH_AND_NO_SYMLINKS: u32 = 12;
+    let scene = "mkdir away; put in/x/other; symlink ../away in/y";
+    let script = |resolve| {
+        format!(
+            "sys openat AT_FDCWD in O_RDONLY; \
+             meanwhile sys renameat2 AT_FDCWD in/x AT_FDCWD in/y RENAME_EXCHANGE; \
+             race sys openat2 $1 x/f words:O_CREAT|O_WRONLY,0o600,{resolve} 24"
+        )
+    };
+    let control = World::new();
+    control.prepare(scene);
+    assert!((0..20).any(|_| control.bare(&script(0)).status.success() && control.has("away/f")));
+    world.prepare(scene);
+    let run = world.confined("", &script(BENEATH_AND_NO_SYMLINKS)).succeeded();
+    assert!(!world.has("away/f"), "{run}");
 }
 
 /// `attack` fails although the user ran `meanwhile` after the run began. It works unconfined.
