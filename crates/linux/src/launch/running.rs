@@ -45,6 +45,7 @@ fn listen(run: &RunHandle, request: &Request) -> Option<Result<Ending>> {
             (Event::Failed(Failure::Fatal(error)), ..) => return Some(Err(error)),
             (Event::LeftRunning(programs), ..) => request.denials.record_ended(programs),
             (Event::Denied(denial), ..) => request.denials.record(denial),
+            (Event::Changed(change), ..) => (request.on_change)(change),
             (Event::Stopped(signal), ..) => {
                 request.on_stop.iter().for_each(|on_stop| on_stop(signal))
             }
