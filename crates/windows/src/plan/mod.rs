@@ -186,8 +186,8 @@ impl<'a> Plan<'a> {
     }
 
     /// Denials are written on a root's SID, so policies that protect different things in it must
-    /// get different SIDs. Repositories come and go, and must not cost a new walk each time: for
-    /// them only the git mode counts.
+    /// get different SIDs. Repositories come and go with their protected names, and must not cost
+    /// a new walk each time: for them only the git mode counts.
     fn variant(&self, root: &Path) -> String {
         let describe = |rule: &Rule| match rule.reason {
             Reason::GitFolder | Reason::GitControl if rule.origin == Origin::Default => {
@@ -202,8 +202,11 @@ impl<'a> Plan<'a> {
         };
         let matters =
             |rule: &&Rule| rule.access == Access::Write || self.is_writable_above(&rule.path);
-        let parts: BTreeSet<String> =
-            self.policy.paths.below(root).filter(matters).map(describe).collect();
+        // Every policy protects these, unless it has a rule that opens one.
+        let is_usual =
+            |rule: &Rule| rule.reason == Reason::ProtectedName && rule.origin == Origin::Default;
+        let rules = self.policy.paths.below(root).filter(matters).filter(|rule| !is_usual(rule));
+        let parts: BTreeSet<String> = rules.map(describe).collect();
         parts.into_iter().collect()
     }
 

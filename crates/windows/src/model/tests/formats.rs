@@ -34,14 +34,18 @@ fn a_record_is_found_under_its_name_and_has_the_entries_of_today() {
     let stored = scene.with_acls(|manager| manager.journal.record(&file));
     assert!(matches!(stored, Stored::Sound(stored) if stored == record));
 
+    let rules = [record.entries[0].sid.clone()];
+    let entries =
+        Grant::new(&record.path, Kind::Protect).entries(&scene.principals(), &rules, true);
+    assert_eq!(entries, record.entries);
+    assert!(rules[0].is_rule_of(&scene.user));
+
     // Another SID for the same rule would mean another walk, and a second entry on every file.
     let policy = scene.policy(|_| ());
     let plan = scene.plan(&policy, Backend::Unelevated).unwrap();
     let root = plan.roots().find(|root| root.path == scene.workspace).unwrap();
-    let sid = root.own_sid(&scene.user, Identity { volume: 7, file: [41, 0] });
-    let entries =
-        Grant::new(&record.path, Kind::Protect).entries(&scene.principals(), sid.as_slice(), true);
-    assert_eq!(entries, record.entries);
+    let sid = root.own_sid(&scene.user, Identity { volume: 7, file: [41, 0] }).unwrap();
+    assert_eq!(sid.to_string(), "S-1-5-21-1751475303-22055817-2771635407-3518686243-1631633955");
 }
 
 #[test]

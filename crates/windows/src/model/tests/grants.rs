@@ -314,7 +314,8 @@ fn a_roots_sid_changes_with_what_is_protected_in_it_and_with_nothing_else() {
     let protecting = sid(1, 1, &|flags| flags.protect = vec!["Déploy".into()]);
     assert_eq!(protecting, sid(1, 1, &|flags| flags.hide = vec!["dÉPLOY".into()]));
     let committing = sid(1, 1, &|flags| flags.git = Some(GitAccess::Commit));
-    for other in [protecting, committing, sid(2, 1, &|_| ()), sid(1, 2, &|_| ())] {
+    let opening = sid(1, 1, &|flags| flags.writable_roots = vec![".mcp.json".into()]);
+    for other in [protecting, committing, opening, sid(2, 1, &|_| ()), sid(1, 2, &|_| ())] {
         assert_ne!(other, usual);
     }
     scene.add(&scene.workspace.join("clone/.git/HEAD"));
