@@ -49,7 +49,9 @@ def download(downloads: Path) -> None:
     node = downloads / "node"
     node.mkdir(parents=True, exist_ok=True)
     (node / "package.json").write_text(json.dumps({"dependencies": NODE_PACKAGES}))
-    run("npm", "install", "--cache=cache", *NPM_OPTIONS.split(), folder=node)
+    # Without addresses in the lock file, `npm ci` would ask the registry for them.
+    options = ["--cache=cache", "--omit-lockfile-registry-resolved=false"]
+    run("npm", "install", *options, *NPM_OPTIONS.split(), folder=node)
     run(sys.executable, "-m", "pip", "download", "-q", "--dest", downloads / "wheels", *WHEELS)
     (downloads / "complete").touch()
 

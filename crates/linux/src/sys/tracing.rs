@@ -5,6 +5,10 @@ use rustix::process::Pid;
 
 use super::checked;
 
+const GET_SIGMASK: i32 = 0x420a;
+const SET_SIGMASK: i32 = 0x420b;
+const GET_SYSCALL_INFO: i32 = 0x420e;
+
 /// What a call returns, inside the kernel, to be restarted unless a handler forbids it.
 pub(crate) const ERESTARTSYS: i64 = 512;
 /// To be restarted in any case.
@@ -99,13 +103,25 @@ pub(crate) fn former_id(thread: Pid) -> Option<Pid> {
 
 /// At [`Stop::Call`], the call's result if `thread` is leaving it.
 pub(crate) fn result_of_call(thread: Pid) -> Result<Option<i64>> {
-    const GET_SYSCALL_INFO: i32 = 0x420e;
     const LEAVING: u8 = 2;
     // The kind of stop, two addresses, and the result.
     let mut info = [0i64; 4];
     // SAFETY: the request writes no more than the size given.
     unsafe { ptrace(GET_SYSCALL_INFO, thread, size_of_val(&info), &raw mut info as usize) }?;
     Ok((info[0].to_ne_bytes()[0] == LEAVING).then_some(info[3]))
+}
+
+/// The signals that `thread` blocks.
+pub(crate) fn mask_of(thread: Pid) -> Result<u64> {
+    let mut mask = 0u64;
+    // SAFETY: the request writes one set, of the size given.
+    unsafe { ptrace(GET_SIGMASK, thread, size_of_val(&mask), &raw mut mask as usize) }?;
+    Ok(mask)
+}
+
+pub(crate) fn set_mask_of(thread: Pid, mask: u64) -> Result<()> {
+    // SAFETY: the request reads one set, of the size given.
+    unsafe { ptrace(SET_SIGMASK, thread, size_of_val(&mask), &raw const mask as usize) }
 }
 
 /// A `siginfo_t`: a signal, with who sent it and why.

@@ -4,7 +4,7 @@ use rustix::io::Result;
 use rustix::process::Pid;
 
 use crate::sys::signals;
-use crate::sys::tracing::SignalDetails;
+use crate::sys::tracing::{self, SignalDetails};
 
 /// From this signal on, the kernel queues each one sent. Below it, a second is lost in the first.
 const FIRST_QUEUED: i32 = 32;
@@ -15,12 +15,18 @@ const FIRST_QUEUED: i32 = 32;
 pub(super) struct HeldSignals {
     /// Oldest first, each with whether a stand-in for it is on its way.
     signals: Vec<(SignalDetails, bool)>,
+    /// What the thread itself blocks, while it also blocks what is held.
+    own_mask: Option<u64>,
 }
 
 impl HeldSignals {
     /// Keeps the signal that `thread` is about to take. The caller must not pass it on.
     pub(super) fn hold(&mut self, thread: Pid) -> Result<()> {
         let details = SignalDetails::of(thread)?;
+        // More like it could otherwise come so quickly that the call never got through.
+        let mask = tracing::mask_of(thread)?;
+        self.own_mask.get_or_insert(mask);
+        tracing::set_mask_of(thread, mask | signals::set_of(details.signal()))?;
         let mut alike =
             self.signals.iter_mut().filter(|(held, _)| held.signal() == details.signal());
         let is_new = details.signal() >= FIRST_QUEUED && !details.is_from_here();
@@ -31,11 +37,13 @@ impl HeldSignals {
         Ok(())
     }
 
-    pub(super) fn send(&mut self, thread: Pid) {
+    /// `thread` must be stopped.
+    pub(super) fn send(&mut self, thread: Pid) -> Result<()> {
         for (details, is_sent) in self.signals.iter_mut().filter(|(_, is_sent)| !is_sent) {
             signals::kill_thread(thread, details.signal());
             *is_sent = true;
         }
+        self.own_mask.take().map_or(Ok(()), |mask| tracing::set_mask_of(thread, mask))
     }
 
     /// Gives the `signal` that `thread` is about to take the details of the oldest like it, and

@@ -1,7 +1,7 @@
 //! What becomes of one traced thread at each of its stops.
 
 use std::sync::mpsc::Sender;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::io::Result;
 use rustix::process::Pid;
@@ -20,7 +20,7 @@ pub(super) type IsWatched = dyn Fn(i64, [u64; 6]) -> bool;
 pub(super) struct Tracee {
     held: HeldSignals,
     /// When its call was first started again, if that has yet to return.
-    pub(super) holding_since: Option<Instant>,
+    holding_since: Option<Instant>,
     /// Whether its call has proved to be blocked, so that the held signals are to interrupt it.
     is_blocked: bool,
     /// Who waits for it to be let go, if that is wanted.
@@ -50,12 +50,13 @@ impl Tracee {
                 _ => self.deadline = deadline,
             }
         }
-        if result.is_some_and(|result| !(-ERESTARTNOHAND..=-ERESTARTSYS).contains(&result)) {
-            self.stop_holding(thread);
+        let starts_again = |result| (-ERESTARTNOHAND..=-ERESTARTSYS).contains(&result);
+        if result.is_some_and(|result| self.is_blocked || !starts_again(result)) {
+            self.stop_holding(thread)?;
         }
         let signal = match stop {
             Stop::Trap | Stop::JobControl(_) if self.release.is_some() => {
-                self.stop_holding(thread);
+                self.stop_holding(thread)?;
                 return Ok(Resume::Untraced);
             }
             // Executing has done away with the handlers.
@@ -76,13 +77,17 @@ impl Tracee {
 
     /// Lets the held signals interrupt its call, as they would with no supervisor.
     pub(super) fn interrupt_blocked_call(&mut self, thread: Pid) {
-        self.is_blocked = true;
-        self.stop_holding(thread);
+        self.is_blocked = tracing::interrupt(thread).is_ok();
     }
 
-    fn stop_holding(&mut self, thread: Pid) {
+    /// For how long signals have waited for a call that has yet to return or prove blocked.
+    pub(super) fn held_for(&self) -> Option<Duration> {
+        self.holding_since.filter(|_| !self.is_blocked).map(|since| since.elapsed())
+    }
+
+    fn stop_holding(&mut self, thread: Pid) -> Result<()> {
         self.holding_since = None;
-        self.held.send(thread);
+        self.held.send(thread)
     }
 
     /// `signal`, or 0 if that is held back.
@@ -97,7 +102,7 @@ impl Tracee {
             return self.held.hold(thread).map(|()| 0);
         }
         if would_fail_call {
-            self.stop_holding(thread);
+            self.stop_holding(thread)?;
         }
         if self.held.restore(thread, signal)? {
             self.is_blocked = false;

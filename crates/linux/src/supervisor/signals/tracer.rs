@@ -148,9 +148,7 @@ impl Tracer {
     pub(crate) fn keep_time(&mut self) -> Option<Duration> {
         let mut next = None;
         for (thread, tracee) in &mut self.tracees {
-            let Some(held_for) = tracee.holding_since.map(|since| since.elapsed()) else {
-                continue;
-            };
+            let Some(held_for) = tracee.held_for() else { continue };
             // If it sleeps across a moment at which no call waits to be received, its own has been.
             let sleeps = || matches!(state_of(*thread), Some('S' | 'D'));
             if held_for >= LOOK_EVERY

@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixDatagram, UnixListener, UnixStream};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketType};
@@ -31,9 +32,11 @@ pub(super) fn step(words: &[&str]) -> Step {
 
 /// Does `work` while another thread keeps sending `signal` to this one.
 fn amid<T>(signal: i32, gap: Duration, work: impl FnOnce() -> T) -> T {
-    let (thread, (_working, ended)) = (this_thread(), std::sync::mpsc::channel::<()>());
+    let (thread, (_working, ended)) = (this_thread(), mpsc::channel::<()>());
     std::thread::spawn(move || {
-        while ended.recv_timeout(gap) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+        let goes_on = |_: &u32| ended.recv_timeout(gap) == Err(RecvTimeoutError::Timeout);
+        // They end, so that even the slowest machine makes progress.
+        for _ in (0..2000).take_while(goes_on) {
             // SAFETY: takes no pointer.
             unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), thread, signal) };
         }

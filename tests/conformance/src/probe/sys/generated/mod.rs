@@ -55,9 +55,9 @@ fn amid_signals(work: impl FnOnce() -> io::Result<String>) -> io::Result<String>
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            while !is_done.load(Ordering::Relaxed)
-                && kill(std::process::id() as i32, libc::SIGUSR1).is_ok()
-            {
+            // They end, so that even the slowest machine makes progress.
+            for _ in (0..5000).take_while(|_| !is_done.load(Ordering::Relaxed)) {
+                let _ = kill(std::process::id() as i32, libc::SIGUSR1);
                 std::thread::sleep(Duration::from_micros(300));
             }
         });
