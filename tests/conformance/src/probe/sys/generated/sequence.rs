@@ -37,6 +37,8 @@ pub(super) struct Sequence {
     top: OwnedFd,
     top_path: String,
     slots: [Option<OwnedFd>; SLOTS],
+    /// Whether this call could change a link in `/proc` itself, which is outside the workspace.
+    may_change_a_link: bool,
     log: String,
 }
 
@@ -80,6 +82,7 @@ impl Sequence {
             top: fs::open(top, OFlags::DIRECTORY, Mode::empty())?,
             top_path: std::path::absolute(top)?.display().to_string(),
             slots: Default::default(),
+            may_change_a_link: false,
             log: String::new(),
         })
     }
@@ -122,10 +125,14 @@ impl Sequence {
 
     fn call(&mut self, name: &str, number: i64, parameters: &[Parameter]) -> io::Result<()> {
         self.say(name);
+        self.may_change_a_link = ["lchown", "fchownat", "utimensat"].contains(&name);
         let mut arguments = Arguments::default();
         parameters.iter().for_each(|parameter| self.choose(*parameter, &mut arguments));
         arguments.registers.resize(6, 0);
-        let limit = self.freedom.is_alone.then(|| self.lower_a_limit()).transpose()?.flatten();
+        let lowest_free = rustix::io::dup(&self.top)?.as_raw_fd();
+        // Kernels differ on whether a path that is too long comes before a limit.
+        let may_limit = self.freedom.is_alone && arguments.subject.1.len() < 4000;
+        let limit = may_limit.then(|| self.lower_a_limit()).transpose()?.flatten();
         let [a, b, c, d, e, f] = std::array::from_fn(|index| arguments.registers[index]);
         // SAFETY: these calls only read memory, and `arguments` holds all that they are given.
         let result = checked(unsafe { libc::syscall(number, a, b, c, d, e, f) });
@@ -135,7 +142,8 @@ impl Sequence {
                 // SAFETY: the descriptor is new, so nothing else owns it.
                 let file = unsafe { OwnedFd::from_raw_fd(opened as i32) };
                 let flags = (fs::fcntl_getfl(&file)?.bits(), fcntl_getfd(&file)?.bits());
-                let number = if self.freedom.is_alone { opened } else { 0 };
+                let is_in_turn = !self.freedom.is_alone || opened == lowest_free.into();
+                let number = if is_in_turn { "the next descriptor" } else { "another descriptor" };
                 let state = described(fs::fstat(&file));
                 self.say(format_args!("= {number} {flags:x?} {state}"));
                 self.keep(file);
@@ -264,7 +272,11 @@ impl Sequence {
             // A thread's numbers differ in length from run to run.
             (None, 2) if path.len() < 4000 => {
                 self.say("through /proc,");
-                let rest = if self.random.bool() { format!("/{path}") } else { String::new() };
+                let rest = if self.random.bool() || self.may_change_a_link {
+                    format!("/{path}")
+                } else {
+                    String::new()
+                };
                 self.say(if rest.is_empty() { "ignoring the path," } else { "" });
                 format!("/proc/self/fd/{}{rest}", self.slot(SLOTS))
             }
