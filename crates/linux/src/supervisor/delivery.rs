@@ -61,7 +61,11 @@ impl Delivery<'_> {
                     work,
                 ));
             }
-            Ok(Reply::Failed(errno)) | Err(errno) => Some(Err(errno)),
+            Ok(Reply::Failed(errno)) => {
+                let answered = self.listener.answer(self.id, Some(Err(errno)));
+                return answered.is_err().then_some(Reply::Failed(errno));
+            }
+            Err(errno) => Some(Err(errno)),
         };
         self.listener.answer(self.id, result).err().and(result?.ok()).map(Reply::Value)
     }

@@ -19,8 +19,8 @@ pub(super) type Work = Box<dyn FnOnce() -> Result<Reply> + Send>;
 pub(super) enum Reply {
     Continue,
     Value(i64),
-    /// An error that is passed on as it is, even `EINTR` from work that blocked.
-    #[allow(dead_code)]
+    /// An error that is passed on as it is, even `EINTR` from work that blocked. A call that
+    /// starts again without having heard it is not tried anew.
     Failed(Errno),
     Descriptor {
         file: OwnedFd,

@@ -3,6 +3,7 @@
 use rustix::io::{Errno, Result};
 
 use super::address::Address;
+use super::interruption;
 use super::route::Route;
 use super::sockets::Protocol;
 use crate::supervisor::call::Call;
@@ -36,7 +37,9 @@ impl Call<'_> {
         let may_block = socket.protocol != Protocol::Udp && socket.blocks()?;
         let connect = move || {
             let route = route;
-            sockets::connect(&socket.file, &route.address)?;
+            if let Err(errno) = sockets::connect(&socket.file, &route.address) {
+                return interruption::failure(&socket.file, errno);
+            }
             if must_rebind {
                 // This fails if the socket is still tied to it.
                 let _ = sockets::keep_to_loopback(&socket.file);

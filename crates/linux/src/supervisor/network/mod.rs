@@ -3,6 +3,7 @@
 mod address;
 mod binding;
 mod connect;
+mod interruption;
 mod route;
 mod send;
 mod socket_diagnostics;

@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
+use super::interruption;
 use super::route::Route;
 use super::sockets::{Protocol, Socket};
 use crate::supervisor::call::Call;
@@ -203,8 +204,13 @@ impl Outgoing {
             && self.socket.protocol != Protocol::Udp
         {
             signals::kill_thread(self.thread, libc::SIGPIPE);
+            // That signal may itself make the call start again.
+            return Ok(Reply::Failed(Errno::PIPE));
         }
-        let sent = result?;
+        let sent = match result {
+            Ok(sent) => sent,
+            Err(errno) => return interruption::failure(&self.socket.file, errno),
+        };
         match self.length_at {
             Some(address) => write_memory(self.thread, address, &(sent as u32).to_ne_bytes())
                 .map(|()| Reply::Value(1)),
