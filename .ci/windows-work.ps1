@@ -56,6 +56,9 @@ function Test-Diagnosis {
     foreach ($departure in $diagnosis.departures | Where-Object form -EQ 'proven') {
         "::warning::the departure $($departure.name) fell back"
     }
+    foreach ($finding in $diagnosis.findings | Where-Object detail -Like 'proven form:*') {
+        "::warning::the departure $($finding.subject) fell back"
+    }
 }
 
 # As on a PC: the machine forbids scripts, and the user has made an exception for themselves.

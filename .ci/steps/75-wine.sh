@@ -11,8 +11,10 @@ needs() {
 check() {
   cppcheck --quiet --error-exitcode=1 --enable=warning,portability --platform=win64 \
     tests/wine/doubles
-  # Only its syntax: the workflow that uses it also runs its linter.
-  pwsh -NoProfile -Command '[void][scriptblock]::Create((Get-Content -Raw .ci/windows.ps1))'
+  # Only their syntax: the workflow that uses them also runs their linter.
+  for script in .ci/*.ps1; do
+    pwsh -NoProfile -Command "[void][scriptblock]::Create((Get-Content -Raw $script))"
+  done
   tests/wine/run
   packaging/try-windows
 }
