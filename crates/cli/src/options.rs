@@ -219,3 +219,9 @@ pub(crate) fn port() -> impl TypedValueParser<Value = u16> {
 fn off_or_on() -> impl TypedValueParser<Value = bool> {
     PossibleValuesParser::new(["off", "on"]).map(|word| word == "on")
 }
+
+/// `real`, with the last slash of `written` if it is absent. That slash has the folder created.
+pub(crate) fn keeping_last_slash(real: PathBuf, written: &std::path::Path) -> PathBuf {
+    let is_folder = written.to_string_lossy().ends_with(std::path::is_separator);
+    if is_folder && !real.exists() { real.join("") } else { real }
+}

@@ -8,7 +8,7 @@ use hedgerow_policy::text::{printable, shown};
 use hedgerow_policy::{Folders, HostRule, Settings, Sources, expand_written, real_path};
 use toml_edit::Value;
 
-use crate::options::{Workspace, port, word};
+use crate::options::{Workspace, keeping_last_slash, port, word};
 use crate::user_config::{self, Change};
 use crate::{output, refuse_inside_a_run};
 
@@ -111,8 +111,8 @@ impl Permission {
     fn express(&self, flags: &mut Settings, workspace: &Path, folders: &Folders) -> Result<Change> {
         let add_path = |list: &mut Vec<PathBuf>, path: &Path| -> Result<Value> {
             list.push(path.to_owned());
-            let path = workspace.join(expand_written(path, false, folders)?);
-            user_config::path_text(&real_path(&path)).map(Value::from)
+            let real = real_path(&workspace.join(expand_written(path, false, folders)?));
+            user_config::path_text(&keeping_last_slash(real, path)).map(Value::from)
         };
         let network = &mut flags.network;
         Ok(match self {

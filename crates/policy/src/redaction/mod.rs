@@ -152,8 +152,8 @@ fn without_secrets(text: &str, format: Format, redaction: &mut Redaction) -> Str
         Format::Toml => {
             // Looking at the lines is much quicker than parsing, and most files hold no secret.
             let by_lines = lines::redact(text, format, redaction);
-            redaction
-                .has_changed
+            let spans_lines = text.contains("\"\"\"") || text.contains("'''");
+            (redaction.has_changed || spans_lines)
                 .then(|| markup::toml(text, redaction))
                 .flatten()
                 .unwrap_or(by_lines)

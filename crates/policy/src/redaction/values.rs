@@ -81,7 +81,8 @@ impl<'a> Redaction<'a> {
         while let (Some(before), Some(after)) = (pieces.next(), pieces.peek()) {
             let name = before.trim_end().rsplit([' ', '{', ',', '/']).next().unwrap_or_default();
             let value = after.trim_start().split([' ', ',', '}', ';']).next().unwrap_or_default();
-            holds_secret |= !before.starts_with("//") && is_assigned(name, value);
+            let is_host = before.starts_with("//") && !before.contains([' ', ',']);
+            holds_secret |= !is_host && is_assigned(name, value);
         }
         holds_secret |= is_shaped_as_secret(&shown) || has_random_run(&shown, SHORTEST_TOKEN);
         if holds_secret || shown != text {
