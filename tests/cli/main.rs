@@ -14,6 +14,7 @@ mod remedies;
 mod report;
 mod run;
 mod scratch;
+mod secrets;
 mod set_aside;
 mod settings;
 mod untrusted;

@@ -9,6 +9,8 @@
 #[cfg(target_os = "linux")]
 mod helper;
 #[cfg(target_os = "linux")]
+mod holders;
+#[cfg(target_os = "linux")]
 mod launch;
 mod plan;
 #[cfg(target_os = "linux")]

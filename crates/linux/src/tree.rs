@@ -146,6 +146,11 @@ fn children_of(process: Pid) -> Option<Vec<Pid>> {
     Some(all.split_whitespace().filter_map(|id| Pid::from_raw(id.parse().ok()?)).collect())
 }
 
+/// The device of the controlling terminal of `process`, if it has one.
+pub(crate) fn terminal_of(process: Pid) -> Option<u64> {
+    stat_field(format!("/proc/{process}").as_ref(), 4)?.parse().ok().filter(|device| *device != 0)
+}
+
 fn parent_of(process: Pid) -> Option<Pid> {
     Pid::from_raw(stat_field(format!("/proc/{process}").as_ref(), 1)?.parse().ok()?)
 }

@@ -94,8 +94,7 @@ impl CommandTree {
                 self.open(target).and_then(|mount| restrict_mount(mount, READ_ONLY, false)),
                 target,
             ),
-            Mount::Mask { exists: false, .. } => return Ok(()),
-            Mount::Mask { target, .. } => match self.mask(target) {
+            Mount::Mask(target) => match self.mask(target) {
                 Err(Errno::NOENT) => return Ok(()),
                 result => (result, target),
             },
@@ -114,15 +113,11 @@ impl CommandTree {
         result.map_err(failed(format_args!("mount {}", shown(path))))
     }
 
-    /// Masks those of the plan's hidden paths that are there and uncovered.
-    pub(super) fn renew_masks(&self, mounts: &[Mount]) {
-        for step in mounts {
-            if let Mount::Mask { target, .. } = step
-                && self.open(target).is_ok_and(|place| !is_mask(&place))
-            {
-                // It may be going again; the next check will tell.
-                let _ = self.mask(target);
-            }
+    /// Masks `path` if something is there, uncovered.
+    pub(super) fn renew_mask(&self, path: &Path) {
+        if self.open(path).is_ok_and(|place| !is_mask(&place)) {
+            // It may be going again; the next look will tell.
+            let _ = self.mask(path);
         }
     }
 

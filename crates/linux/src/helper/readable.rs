@@ -9,8 +9,8 @@ use rustix::fs::{self, FileType};
 use rustix::io::Result;
 
 use super::places::{entries, handle};
+use crate::holders::{is_draft_of_a_credential, is_holder};
 use crate::plan::Plan;
-use crate::plan::reading::{is_draft_of_a_credential, is_holder};
 use crate::sys::landlock::{READ_FILE, Ruleset};
 
 /// `V9FS_MAGIC`, of WSL's view of Windows's drives.

@@ -7,7 +7,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::os::unix::fs::DirEntryExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -17,7 +17,8 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::mounting::CommandTree;
 use super::shelf::Shelf;
-use crate::plan::reading::{hidden, is_draft_of_a_credential};
+use crate::holders::{CLOCK_LAG, age, change_time, is_draft_of_a_credential, may_be_since_launch};
+use crate::plan::reading::hidden;
 use crate::plan::{Mount, Plan};
 use crate::sys::folder_changes::FolderChanges;
 
@@ -27,8 +28,6 @@ const FIRST_LOOK: Duration = Duration::from_millis(20);
 const NEXT_LOOK: Duration = Duration::from_millis(250);
 /// A file of a new name may be a credential on its way to being renamed, until it is this old.
 const SETTLED: Duration = Duration::from_millis(400);
-/// File times come from a clock that lags by up to this much.
-const CLOCK_LAG: Duration = Duration::from_millis(10);
 
 /// A folder whose entries were granted one by one.
 struct Holder {
@@ -52,6 +51,7 @@ pub(super) fn until_the_end(plan: &Plan, link: &UnixStream) {
     let mut holders = holders(plan);
     let changes = FolderChanges::watch(holders.iter().map(|holder| &*holder.path)).ok();
     let mut shelf = Shelf::new(&tree, &plan.mounts);
+    let masked = masked(plan);
     loop {
         changes.iter().for_each(FolderChanges::acknowledge);
         for step in &plan.mounts {
@@ -63,8 +63,12 @@ pub(super) fn until_the_end(plan: &Plan, link: &UnixStream) {
                 let _ = tree.mask(&substitute.original);
             }
         }
-        holders.iter_mut().for_each(|holder| holder.show_saved_files(plan, &mut shelf));
-        tree.renew_masks(&plan.mounts);
+        let mut has_changed = false;
+        for holder in &mut holders {
+            has_changed |= holder.show_saved_files(plan, &mut shelf);
+        }
+        let due = masked.iter().filter(|(_, has_only_its_mask)| has_changed || *has_only_its_mask);
+        due.for_each(|(path, _)| tree.renew_mask(path));
         let signals = changes.as_ref().map(FolderChanges::descriptor);
         if has_ended(link, mounts.as_ref(), signals, Some(NEXT_LOOK)) {
             return;
@@ -86,6 +90,22 @@ fn has_ended(
     rustix::event::poll(&mut watched, limit.as_ref()).is_ok() && !watched[0].revents().is_empty()
 }
 
+/// The paths that get a mask, each with whether Landlock leaves it readable without one.
+fn masked(plan: &Plan) -> Vec<(&Path, bool)> {
+    let rules = &plan.limits.rules;
+    let outside = hidden(rules.iter()).filter(|(_, is_in_root)| plan.limits_reading && !is_in_root);
+    let ungranted: BTreeSet<&Path> = outside.map(|(rule, _)| &*rule.path).collect();
+    let has_other_cover = |path: &Path| {
+        plan.limits.substitutes.iter().any(|file| file.original == path)
+            || plan.mounts.iter().any(|step| matches!(step, Mount::Seal(target) if target == path))
+    };
+    let paths = rules.iter().filter(|rule| rule.access == Access::Hidden).map(|rule| &*rule.path);
+    paths
+        .filter(|path| rules.access_above(path) != Access::Hidden && !has_other_cover(path))
+        .map(|path| (path, !ungranted.contains(path)))
+        .collect()
+}
+
 fn holders(plan: &Plan) -> Vec<Holder> {
     let rules = &plan.limits.rules;
     let outside = hidden(rules.iter()).filter(|(_, is_in_root)| plan.limits_reading && !is_in_root);
@@ -97,16 +117,17 @@ fn holders(plan: &Plan) -> Vec<Holder> {
 }
 
 impl Holder {
-    fn show_saved_files(&mut self, plan: &Plan, shelf: &mut Shelf) {
+    /// Says whether the folder has changed since the last look, or since launch.
+    fn show_saved_files(&mut self, plan: &Plan, shelf: &mut Shelf) -> bool {
         let Some(changed) = fs::metadata(&self.path).ok().map(|found| change_time(&found)) else {
-            return;
+            return false;
         };
         if self.changed == Some(changed) {
-            return;
+            return false;
         }
         // A second change within one tick of the clock would leave the time as it is.
         self.changed = (age(changed) > CLOCK_LAG).then_some(changed);
-        let (rules, launch) = (&plan.limits.rules, plan.limits.planned_at - CLOCK_LAG);
+        let (rules, is_old) = (&plan.limits.rules, |time| !may_be_since_launch(&plan.limits, time));
         let is_first_look = self.readable.is_none();
         let readable = self.readable.get_or_insert_default();
         let entries = self.path.read_dir().into_iter().flatten().flatten();
@@ -119,7 +140,7 @@ impl Holder {
                 continue;
             }
             let time = || entry.metadata().map_or(SystemTime::now(), |found| change_time(&found));
-            if is_first_look && (changed < launch || time() < launch) {
+            if is_first_look && (is_old(changed) || is_old(time())) {
                 readable.insert(path, inode);
             } else if !readable.contains_key(&path) && age(time()) < SETTLED {
                 self.changed = None;
@@ -127,14 +148,6 @@ impl Holder {
                 readable.insert(path, inode);
             }
         }
+        !is_old(changed)
     }
-}
-
-fn change_time(found: &fs::Metadata) -> SystemTime {
-    let seconds = u64::try_from(found.ctime()).unwrap_or_default();
-    SystemTime::UNIX_EPOCH + Duration::new(seconds, found.ctime_nsec() as u32)
-}
-
-fn age(time: SystemTime) -> Duration {
-    time.elapsed().unwrap_or_default()
 }

@@ -25,7 +25,7 @@ pub(crate) enum Rights {
     /// Opening what exists for writing.
     Open,
     Write,
-    /// `Write`, on those of the folder's existing folders that hold nothing guarded.
+    /// `Write`, on those of the folder's folders that are empty at launch, or made in the run.
     WriteInFolders,
     MakeSockets,
     Connect,
@@ -34,7 +34,7 @@ pub(crate) enum Rights {
 impl Plan {
     pub(super) fn add_grants(&mut self, policy: &Policy, machine: &Machine) -> Result<()> {
         if self.limits.shares_host {
-            self.limits.watched_reads = self.reads_to_watch()?;
+            self.limits.watched_reads = self.reads_to_watch(policy)?;
         }
         let rules = &self.limits.rules;
         let shuts_out_devices =
@@ -105,22 +105,37 @@ impl Plan {
     }
 
     /// Without mounts, the supervisor hides what lies in a root, and shows what has no grant.
-    fn reads_to_watch(&self) -> Result<WatchedReads> {
+    fn reads_to_watch(&self, policy: &Policy) -> Result<WatchedReads> {
         let mut watched = WatchedReads::None;
         for (rule, is_in_root) in hidden(self.limits.rules.iter()) {
             let exists = matches!(rule.entry, Entry::File | Entry::Folder);
             let is_users = rule.origin != Origin::Default;
             watched = watched.max(match is_in_root {
-                true if exists && is_hidden_already(&rule.path) => WatchedReads::None,
+                true if exists && self.is_hidden_already(&rule.path) => WatchedReads::None,
+                true if is_users && self.supervision == Supervision::Own => WatchedReads::Performed,
                 true if is_users && exists => return Err(self.cannot_hide(rule)),
-                true if exists => WatchedReads::All,
+                true if exists => WatchedReads::Performed,
                 true if self.supervision == Supervision::Own => WatchedReads::All,
                 true => WatchedReads::None,
                 false if rule.entry == Entry::Folder => WatchedReads::Listings,
-                false => WatchedReads::None,
+                false => WatchedReads::Plain,
             });
         }
-        Ok(watched)
+        let is_found_by_name = policy.redacted_files.iter().any(|file| !file.has_pointer);
+        Ok(if is_found_by_name { watched.max(WatchedReads::All) } else { watched })
+    }
+
+    /// Whether an enclosing run hides `path`, so that nothing is left to do.
+    fn is_hidden_already(&self, path: &Path) -> bool {
+        let is_refused =
+            |error: std::io::Error| error.kind() == std::io::ErrorKind::PermissionDenied;
+        #[cfg(target_os = "linux")]
+        if crate::helper::is_masked(path) {
+            return true;
+        }
+        self.supervision == Supervision::Enclosing
+            && (path.is_file() || path.is_dir())
+            && std::fs::File::open(path).is_err_and(is_refused)
     }
 
     fn cannot_hide(&self, rule: &Rule) -> Error {
@@ -171,12 +186,4 @@ fn may_be_sent_a_folder(policy: &Policy, machine: &Machine) -> bool {
         || !policy.keep_fds.is_empty()
         || !policy.network.sockets.is_empty()
         || machine.landlock < abi::UNIX_SOCKETS
-}
-
-/// Whether an enclosing run has masked `path`, so that nothing is left to hide.
-fn is_hidden_already(path: &Path) -> bool {
-    #[cfg(target_os = "linux")]
-    return crate::helper::is_masked(path);
-    #[cfg(not(target_os = "linux"))]
-    return path.symlink_metadata().is_err();
 }

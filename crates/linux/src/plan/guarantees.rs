@@ -1,7 +1,7 @@
 //! What a plan keeps, and where it falls short.
 
 use hedgerow_policy::Level::{None as Nothing, Partial};
-use hedgerow_policy::{Guarantees, Policy, Result};
+use hedgerow_policy::{Guarantees, Policy, Result, Rule};
 
 use super::reading::hidden;
 use super::{Plan, Reach, Supervision, WatchedReads, abi};
@@ -35,19 +35,22 @@ impl Plan {
         policy.settle(kept)
     }
 
-    fn hides_in_a_root(&self) -> bool {
-        self.limits.watched_reads >= WatchedReads::All
-            && hidden(self.limits.rules.iter()).any(|(_, is_in_root)| is_in_root)
+    /// The hidden paths that neither a mount nor Landlock keeps from the command.
+    fn hidden_in_roots(&self) -> impl Iterator<Item = &Rule> {
+        let rules =
+            self.limits.rules.iter().take_while(|_| self.limits.watched_reads >= WatchedReads::All);
+        hidden(rules).filter_map(|(rule, is_in_root)| is_in_root.then_some(rule))
     }
 
     fn lower_with_supervisor(&self, kept: &mut Guarantees) {
         let limits = &self.limits;
-        if limits.shares_host && self.hides_in_a_root() {
-            let how = "a racing command can read it";
-            kept.hidden.lower(
-                Partial,
-                &format!("Landlock cannot hide what lies in a writable root, so {how}"),
-            );
+        let is_performed =
+            limits.watched_reads == WatchedReads::Performed && self.supervision == Supervision::Own;
+        let gap = "Landlock cannot hide what lies in a writable root, so";
+        if self.hidden_in_roots().next().is_some() && !is_performed {
+            kept.hidden.lower(Partial, &format!("{gap} a racing command can read it"));
+        } else if self.hidden_in_roots().any(may_hold_a_program) {
+            kept.hidden.lower(Partial, &format!("{gap} a program that is hidden there can be run"));
         }
         if limits.landlock < abi::SCOPES && limits.shares_host {
             kept.host_services.lower(
@@ -97,7 +100,7 @@ impl Plan {
                 Partial,
                 &format!("{why}, so the host's terminals and IPC objects are within reach"),
             );
-            if self.hides_in_a_root() {
+            if self.hidden_in_roots().next().is_some() {
                 kept.hidden
                     .lower(Partial, &format!("{why}, so nothing in a writable root is hidden"));
             }
@@ -112,4 +115,14 @@ impl Plan {
                 .lower(Nothing, "before Landlock ABI 9, the host's sockets are within reach");
         }
     }
+}
+
+/// The kernel opens a program without asking the supervisor.
+fn may_hold_a_program(rule: &Rule) -> bool {
+    #[cfg(unix)]
+    use std::os::unix::fs::PermissionsExt;
+    #[cfg(unix)]
+    return rule.path.metadata().is_ok_and(|found| found.permissions().mode() & 0o111 != 0);
+    #[cfg(not(unix))]
+    return rule.path.is_dir();
 }

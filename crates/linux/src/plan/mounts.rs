@@ -33,13 +33,8 @@ pub(crate) enum Mount {
     },
     /// Makes a `Memory` read-only once the steps inside it are done.
     Seal(#[serde(with = "os")] PathBuf),
-    /// Covers a path with something that cannot be opened. One that is absent gets covered
-    /// when it appears.
-    Mask {
-        #[serde(with = "os")]
-        target: PathBuf,
-        exists: bool,
-    },
+    /// Covers a path with something that cannot be opened.
+    Mask(#[serde(with = "os")] PathBuf),
     /// Covers a hidden file with its copy.
     Substitute(Substitute),
     /// The run's own terminals, and the usual links in `/dev`.
@@ -80,36 +75,32 @@ impl Plan {
         }
         // Landlock keeps a supervised command out; for root, `/proc` holds the kernel's settings.
         mounts.push(Mount::Processes { is_writable: self.guards_names() || !machine.is_root });
-        for rule in view
-            .rules
-            .iter()
-            .filter(|rule| rule.path != top && !view.replaced.contains(&&*rule.path))
-        {
+        // What is absent needs no mount. If it is hidden, the keeper masks it when it appears.
+        let has_step = |rule: &&Rule| {
+            matches!(rule.entry, Entry::File | Entry::Folder)
+                && rule.path != top
+                && !view.replaced.contains(&&*rule.path)
+        };
+        for rule in view.rules.iter().filter(has_step) {
             let above = view.rules.access_above(&rule.path);
             let is_in_replacement = view.top_entry(&rule.path) == Some(&rule.path)
                 || (view.has_own_dev && above == Access::Read && is_in_dev(&rule.path));
-            let exists = matches!(rule.entry, Entry::File | Entry::Folder);
             let target = rule.path.clone();
             match rule.access {
                 access if access == above && !is_in_replacement => {}
-                Access::Hidden if exists && has_openings(view, rule) => {
+                Access::Hidden if has_openings(view, rule) => {
                     mounts.push(Mount::Memory { target: target.clone(), mode: 0o111 });
                     seals.push(Mount::Seal(target));
                 }
                 Access::Hidden => {
                     let substitute =
                         self.limits.substitutes.iter().find(|it| it.original == target);
-                    mounts.push(
-                        substitute
-                            .cloned()
-                            .map_or(Mount::Mask { target, exists }, Mount::Substitute),
-                    );
+                    mounts.push(substitute.cloned().map_or(Mount::Mask(target), Mount::Substitute));
                 }
-                access if exists => {
+                access => {
                     let needs_place = is_in_replacement || above == Access::Hidden;
                     mounts.push(bind(&target, &target, access == Access::Write, needs_place));
                 }
-                _ => {}
             }
         }
         mounts.extend(seals);

@@ -14,7 +14,7 @@ impl Plan {
             let network = if self.limits.reach == Reach::Private { ", network" } else { "" };
             add("namespaces", format!("user, mount, PID, IPC{network}"));
         }
-        self.mounts.iter().filter_map(describe_mount).for_each(|detail| add("mount", detail));
+        self.mounts.iter().map(describe_mount).for_each(|detail| add("mount", detail));
         if self.is_confined && self.limits.landlock >= abi::FILES {
             add(
                 "landlock",
@@ -61,9 +61,9 @@ impl Plan {
     }
 }
 
-fn describe_mount(mount: &Mount) -> Option<String> {
+fn describe_mount(mount: &Mount) -> String {
     let access = |is_writable: &bool| if *is_writable { "writable" } else { "read-only" };
-    Some(match mount {
+    match mount {
         Mount::Root { is_writable, .. } => format!("/ {}", access(is_writable)),
         Mount::Bind { source, target, is_writable, .. } if source == target => {
             format!("{} {}", shown(target), access(is_writable))
@@ -73,12 +73,12 @@ fn describe_mount(mount: &Mount) -> Option<String> {
         }
         Mount::Memory { target, .. } => format!("{} empty, in memory", shown(target)),
         Mount::Seal(target) => format!("{} read-only", shown(target)),
-        Mount::Mask { target, exists } => exists.then(|| format!("{} masked", shown(target)))?,
+        Mount::Mask(target) => format!("{} masked", shown(target)),
         Mount::Substitute(file) => format!("{} without its secrets", shown(&file.original)),
         Mount::Terminals => "/dev/pts, the run's own".to_owned(),
         Mount::Processes { .. } => "/proc, the run's own".to_owned(),
         Mount::Pin(path) => format!("{} pinned against renaming", shown(path)),
-    })
+    }
 }
 
 fn describe_grant(Grant { path, rights }: &Grant) -> String {
@@ -86,7 +86,7 @@ fn describe_grant(Grant { path, rights }: &Grant) -> String {
         Rights::Read => "read what is not hidden in",
         Rights::Open => "open for writing",
         Rights::Write => "write",
-        Rights::WriteInFolders => "write in the existing unprotected folders of",
+        Rights::WriteInFolders => "write in the empty and the new folders of",
         Rights::MakeSockets => "make sockets in",
         Rights::Connect => "connect to",
     };

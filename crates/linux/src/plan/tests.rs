@@ -43,7 +43,7 @@ fn mounted_access(mounts: &[Mount], path: &Path) -> Option<Access> {
         Mount::Bind { target, is_writable, .. } => {
             path.starts_with(target).then(|| access(is_writable))
         }
-        Mount::Mask { target, .. } | Mount::Memory { target, .. } => {
+        Mount::Mask(target) | Mount::Memory { target, .. } => {
             path.starts_with(target).then_some(Access::Hidden)
         }
         _ => None,
@@ -109,6 +109,7 @@ fn a_rule_of_the_users_that_cannot_be_kept_stops_the_run() {
     };
     let hides = || Settings { hide: vec!["a".into()], ..Settings::default() };
     assert!(Plan::new(&home.policy(hides()), &Machine::CURRENT).is_ok());
+    assert!(Plan::new(&home.policy(hides()), &without_namespaces(Machine::CURRENT)).is_ok());
     let alone = Settings { unsupervised: Some(true), ..hides() };
     assert!(refusal(alone, without_namespaces(Machine::CURRENT)).contains("cannot hide"));
     let absent = Settings {

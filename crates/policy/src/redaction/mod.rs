@@ -29,7 +29,7 @@ pub struct RedactedFile {
     pub copy: PathBuf,
     /// What it is to hold.
     pub content: Vec<u8>,
-    /// Whether a variable leads the tool to the copy.
+    /// Whether a variable leads every tool to the copy, so that none looks at the original.
     pub has_pointer: bool,
     row: &'static Row,
     /// Whether the tool would read it, and not another that a variable names.
@@ -105,7 +105,8 @@ pub(crate) fn finish(policy: &mut Policy, variables: &Variables) {
         }
         let needs_pointer = file.is_in_use && (file.row.hiding == Hiding::Always || !in_place);
         let pointer = file.row.pointer.filter(|_| needs_pointer);
-        file.has_pointer = pointer.is_some_and(|pointer| point(policy, pointer, &file.copy));
+        file.has_pointer = pointer.is_some_and(|pointer| point(policy, pointer, &file.copy))
+            && !file.row.other_readers.iter().any(|name| policy.workspace.join(name).exists());
         policy.redacted_files.push(file);
     }
 }

@@ -50,6 +50,8 @@ pub(crate) struct Row {
     pub(crate) format: Format,
     pub(crate) hiding: Hiding,
     pub(crate) pointer: Option<Pointer>,
+    /// Files of a project whose tool reads this one too, and knows nothing of the pointer.
+    pub(crate) other_readers: &'static [&'static str],
 }
 
 const fn row(
@@ -58,7 +60,15 @@ const fn row(
     format: Format,
     pointer: Option<Pointer>,
 ) -> Row {
-    Row { variable, usual, inside, format, hiding: Hiding::WhereHarmless, pointer }
+    Row {
+        variable,
+        usual,
+        inside,
+        format,
+        hiding: Hiding::WhereHarmless,
+        pointer,
+        other_readers: &[],
+    }
 }
 
 const fn essential(
@@ -78,7 +88,11 @@ const PIP: Option<Pointer> = Some(File("PIP_CONFIG_FILE"));
 
 #[rustfmt::skip]
 pub(crate) const TABLE: &[Row] = &[
-    Row { hiding: Hiding::Always, ..row(HOME, ".npmrc", Ini, Some(File("npm_config_userconfig"))) },
+    Row {
+        hiding: Hiding::Always,
+        other_readers: &["yarn.lock", "bun.lock", "bun.lockb"],
+        ..row(HOME, ".npmrc", Ini, Some(File("npm_config_userconfig")))
+    },
     row(HOME, ".yarnrc.yml", Yaml, None),
     row(HOME, ".yarnrc", Words, None),
     row(HOME, ".bunfig.toml", Toml, None),

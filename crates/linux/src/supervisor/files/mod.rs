@@ -9,6 +9,7 @@ mod metadata;
 mod moves;
 mod open;
 mod own_copy;
+mod reading;
 mod resolve;
 mod shared;
 mod walk;

@@ -71,6 +71,11 @@ impl Call<'_> {
     ) -> Result<Reply> {
         let creates = flags.contains(OFlags::CREATE);
         let lookup = self.lookup(at, usage(flags)).map(|it| Lookup { resolve, creates, ..it });
+        let is_ordinary = |lookup: &Lookup| self.is_ordinary_read(lookup, flags);
+        if usage(flags) == Use::Read && lookup.as_ref().map_or(!self.performs_reads(), is_ordinary)
+        {
+            return Ok(Reply::Continue);
+        }
         // The kernel checks the flags, and finds a number for the file, before it follows the path.
         lookup.and_then(|lookup| self.open_path(&lookup, flags, mode)).map_err(|errno| match () {
             () if fs::open("", flags, mode).is_err_and(|it| it == Errno::INVAL) => Errno::INVAL,
@@ -80,11 +85,7 @@ impl Call<'_> {
     }
 
     fn is_unwatched(&self, flags: OFlags) -> bool {
-        let is_watched = match self.limits().watched_reads {
-            WatchedReads::None => false,
-            WatchedReads::Listings => flags.contains(OFlags::DIRECTORY),
-            WatchedReads::All => true,
-        };
+        let is_watched = self.limits().watched_reads != WatchedReads::None;
         flags.contains(OFlags::PATH) || (usage(flags) == Use::Read && !is_watched)
     }
 
@@ -109,7 +110,9 @@ impl Call<'_> {
         for _ in 0..100 {
             let result = match self.find(lookup, !flags.contains(OFlags::NOFOLLOW)) {
                 // Reading is Landlock's business, and it has the right error.
-                Err(_) if usage(flags) == Use::Read => return Ok(Reply::Continue),
+                Err(_) if usage(flags) == Use::Read && !self.performs_reads() => {
+                    return Ok(Reply::Continue);
+                }
                 Err(errno) => return Err(errno),
                 Ok(Found::Object(object)) => self.open_existing(lookup, object, flags, mode),
                 Ok(Found::Absent(_)) if !flags.contains(OFlags::CREATE) => Err(Errno::NOENT),
@@ -165,8 +168,7 @@ impl Call<'_> {
             _ => {}
         }
         if !flags.intersects(WRITING) {
-            self.permit(Use::Read, location, None, || Ok(()))?;
-            return Ok(Reply::Continue);
+            return self.open_for_reading(object, flags);
         }
         let path = location.path().unwrap_or(Path::new(""));
         let is_sharing = self.runs.iter().any(|run| run.limits().shares_host);
@@ -284,6 +286,7 @@ impl Call<'_> {
         let only_truncates = access == OFlags::RDONLY && flags.contains(OFlags::TRUNC);
         // Both bits together open a file for neither reading nor writing.
         let is_judged = access != OFlags::ACCMODE
+            && !(access == OFlags::RDONLY && self.performs_reads())
             && !(only_truncates && self.limits().landlock < abi::TRUNCATE);
         if self.is_restricted && !is_judged { Err(Errno::ACCESS) } else { Ok(is_judged) }
     }

@@ -14,24 +14,38 @@ impl Table {
     pub(super) fn opening(&mut self, limits: &Limits) {
         const WRITES: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
         const LISTS: i32 = WRITES | libc::O_DIRECTORY;
-        let [_open, open_at]: [&'static [Test]; 2] = match limits.watched_reads {
-            WatchedReads::None => [&[HasAny(1, WRITES)], &[HasAny(2, WRITES)]],
-            WatchedReads::Listings => [&[HasAny(1, LISTS)], &[HasAny(2, LISTS)]],
-            WatchedReads::All => [&[], &[]],
+        /// No flag, or the one that musl adds to every open.
+        const PLAIN: &[i32] = &[0, if cfg!(target_arch = "x86_64") { 0o100000 } else { 0o400000 }];
+        const HERE: Test = OneOf(0, &[libc::AT_FDCWD]);
+        let watched: &[[&'static [Test]; 2]] = match limits.watched_reads {
+            WatchedReads::None => &[[&[HasAny(1, WRITES)], &[HasAny(2, WRITES)]]],
+            WatchedReads::Plain => &[
+                [&[HasAny(1, WRITES)], &[HasAny(2, WRITES)]],
+                [&[OneOf(1, PLAIN)], &[OneOf(2, PLAIN), HERE]],
+            ],
+            WatchedReads::Listings => &[
+                [&[HasAny(1, LISTS)], &[HasAny(2, LISTS)]],
+                [&[OneOf(1, PLAIN)], &[OneOf(2, PLAIN), HERE]],
+            ],
+            WatchedReads::All | WatchedReads::Performed => &[[&[], &[]]],
         };
-        #[cfg(target_arch = "x86_64")]
-        self.watch_if(libc::SYS_open, _open, |a| Op::Open {
-            at: a.path(0),
-            flags: a.unsigned(1),
-            mode: a.unsigned(2),
-        });
-        self.watch_if(libc::SYS_openat, open_at, |a| Op::Open {
-            at: a.path_at(0),
-            flags: a.unsigned(2),
-            mode: a.unsigned(3),
-        });
+        for &[_open, open_at] in watched {
+            #[cfg(target_arch = "x86_64")]
+            self.watch_if(libc::SYS_open, _open, |a| Op::Open {
+                at: a.path(0),
+                flags: a.unsigned(1),
+                mode: a.unsigned(2),
+            });
+            self.watch_if(libc::SYS_openat, open_at, |a| Op::Open {
+                at: a.path_at(0),
+                flags: a.unsigned(2),
+                mode: a.unsigned(3),
+            });
+        }
         // Its flags can change once read, so it may go on only where Landlock covers them all.
-        if limits.landlock < if limits.shares_host { abi::DEVICE_CONTROL } else { abi::TRUNCATE } {
+        if limits.landlock < if limits.shares_host { abi::DEVICE_CONTROL } else { abi::TRUNCATE }
+            || limits.watched_reads == WatchedReads::Performed
+        {
             self.refuse(Errno::NOSYS, &[libc::SYS_openat2], &[]);
         }
         self.watch(libc::SYS_openat2, |a| Op::OpenAsDescribed { at: a.path_at(0), how: a.span(2) });

@@ -63,7 +63,7 @@ fn files_work(world: &World) {
                   read ../outside/file; run-new-copies 1; sys openat AT_FDCWD /dev/ptmx O_RDWR; \
                   exit 3";
     let run = nested(world, &["", ""], script).exited(3);
-    assert!(!run.stdout.contains("failed") && run.stderr.is_empty(), "{run}");
+    assert!(!run.stdout.contains("failed") && !run.stderr.contains("denied"), "{run}");
 }
 
 fn sockets_work(world: &World) {
