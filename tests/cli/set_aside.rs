@@ -3,7 +3,7 @@
 use crate::home::Home;
 
 /// With a supervisor that names the changes, and with the search that other systems use.
-const WAYS: [&str; 1] = ["--unsupervised"];
+const WAYS: [&str; 3] = ["", "--backend landlock", "--unsupervised"];
 
 /// A home in which `script` has run. `plant REPOSITORY` makes git create `~/ran` there.
 fn after(script: &str) -> Home {
@@ -157,4 +157,16 @@ fn the_next_run_checks_after_one_that_was_killed() {
         );
         home.ok("! git -C a/b config core.fsmonitor");
     }
+}
+
+#[test]
+fn a_search_that_is_cut_short_says_so_and_spares_what_is_older_than_the_run() {
+    let home = after(
+        "mkdir -p many/{1..600}/sub; sh ~/tools/repo many/7/old; sh ~/tools/plant many/7/old; sleep .1",
+    );
+    let said =
+        run(&home, "--unsupervised", "sh ~/tools/repo many/7/new; sh ~/tools/plant many/7/new");
+    assert!(said.contains("many/7/new") && !said.contains("many/7/old"), "{said}");
+    let note = home.json("report")["guarantees"]["protected"]["note"].to_string();
+    assert!(note.contains("too large to search"), "{note}");
 }

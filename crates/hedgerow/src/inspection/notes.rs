@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::path::PathBuf;
+use std::time::SystemTime;
 
 use hedgerow_policy::{
     Access, Entry, Fingerprint, Grounds, PathRules, Reason, SetAside, findings, fingerprints,
@@ -11,7 +11,7 @@ use hedgerow_policy::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::search::search;
+use super::search::{has_changed, search};
 use super::set_aside::{set_aside, unlock};
 
 /// What is known from the start.
@@ -90,7 +90,7 @@ impl Notes {
         if self.was_survey_complete.is_some() {
             return Vec::new();
         }
-        let found = search(self.rules(), self.roots());
+        let found = search(self.rules(), self.roots(), None);
         let site = |folder: PathBuf| {
             let known = fingerprints(&folder, self.rules());
             Note::Site { folder: folder.into(), known }
@@ -103,7 +103,8 @@ impl Notes {
     pub(super) fn check(&self) -> (Vec<SetAside>, bool) {
         let mut tops = Vec::from_iter(self.arrivals.union(&self.granted).cloned());
         tops.extend(self.was_survey_complete.map(|_| self.roots()).unwrap_or_default());
-        let found = search(self.rules(), tops);
+        let started = self.heading.started;
+        let found = search(self.rules(), tops, Some(started));
         let mut report = self.untold.clone();
         let mut handled = BTreeSet::new();
         for site in self.sites.union(&found.sites) {
@@ -118,7 +119,11 @@ impl Notes {
             for finding in findings(site, &self.heading.grounds, &self.known) {
                 // What a link now leads to is another place, and may be the user's.
                 if real_path(site) == *site
-                    && (!may_be_users || self.has_changed(&finding.path))
+                    && (!may_be_users
+                        || finding
+                            .path
+                            .symlink_metadata()
+                            .is_ok_and(|found| has_changed(&found, started)))
                     && handled.insert(finding.path.clone())
                 {
                     report.push(set_aside(self.rules(), &finding));
@@ -136,26 +141,4 @@ impl Notes {
         });
         roots.map(|rule| rule.path.clone()).collect()
     }
-
-    fn has_changed(&self, path: &Path) -> bool {
-        // Files are stamped by a coarser clock.
-        let since = self.heading.started - Duration::from_millis(20);
-        path.symlink_metadata()
-            .ok()
-            .and_then(|found| changed_at(&found))
-            .is_none_or(|at| at >= since)
-    }
-}
-
-/// The time that a command cannot set back, where the system has one.
-fn changed_at(found: &std::fs::Metadata) -> Option<SystemTime> {
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::MetadataExt;
-        let time =
-            Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
-        SystemTime::UNIX_EPOCH.checked_add(time)
-    }
-    #[cfg(not(unix))]
-    found.modified().ok().max(found.created().ok())
 }

@@ -1,7 +1,9 @@
 //! A bounded search for the folders in which a program may obey something.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use hedgerow_policy::{Access, PathRules, is_rebuildable, marks_site};
 
@@ -20,14 +22,17 @@ pub(super) struct Found {
     pub(super) is_complete: bool,
 }
 
-/// Searches the writable folders under `tops`: the nearest first, and rebuildable ones last.
-pub(super) fn search(rules: &PathRules, tops: Vec<PathBuf>) -> Found {
+/// Searches the writable folders under `tops`: first those that changed `since` a time, then the
+/// nearest, and rebuildable ones last.
+pub(super) fn search(rules: &PathRules, tops: Vec<PathBuf>, since: Option<SystemTime>) -> Found {
     let mut found = Found { sites: BTreeSet::new(), is_complete: true };
-    let (mut near, mut rebuildable) = (VecDeque::from(tops), VecDeque::new());
+    let (mut changed, mut near, mut rebuildable) =
+        (VecDeque::from(tops), VecDeque::new(), VecDeque::new());
     let mut entries_seen = 0;
     for _ in 0..MOST_FOLDERS {
-        let is_near = !near.is_empty();
-        let Some(folder) = near.pop_front().or_else(|| rebuildable.pop_front()) else { break };
+        let next = changed.pop_front().or_else(|| near.pop_front());
+        let is_near = next.is_some();
+        let Some(folder) = next.or_else(|| rebuildable.pop_front()) else { break };
         let Ok(mut entries) = folder.read_dir() else { continue };
         let is_in_git_folder = folder.iter().any(|name| name == ".git");
         let mut is_site = false;
@@ -39,8 +44,13 @@ pub(super) fn search(rules: &PathRules, tops: Vec<PathBuf>) -> Found {
                 && !(is_in_git_folder && GIT_DATA.iter().any(|data| name == *data))
                 && rules.access(&entry.path()) == Access::Write
             {
-                let is_near = is_near && !is_rebuildable(&name);
-                if is_near { &mut near } else { &mut rebuildable }.push_back(entry.path());
+                let is_new = |since| entry.metadata().is_ok_and(|found| has_changed(&found, since));
+                let queue = match () {
+                    () if !is_near || is_rebuildable(&name) => &mut rebuildable,
+                    () if since.is_some_and(is_new) => &mut changed,
+                    () => &mut near,
+                };
+                queue.push_back(entry.path());
             }
         }
         let is_crowded = entries.next().is_some();
@@ -52,10 +62,29 @@ pub(super) fn search(rules: &PathRules, tops: Vec<PathBuf>) -> Found {
             break;
         }
     }
-    found.is_complete &= near.is_empty();
+    found.is_complete &= changed.is_empty() && near.is_empty();
     found
 }
 
 fn site_of(folder: &Path) -> &Path {
     folder.parent().filter(|_| folder.ends_with(".git")).unwrap_or(folder)
+}
+
+pub(super) fn has_changed(found: &Metadata, since: SystemTime) -> bool {
+    // Files are stamped by a coarser clock.
+    changed_at(found)
+        .is_none_or(|at| since.duration_since(at).unwrap_or_default() < Duration::from_millis(20))
+}
+
+/// The time that a command cannot set back, where the system has one.
+fn changed_at(found: &Metadata) -> Option<SystemTime> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let time =
+            Duration::new(found.ctime().try_into().ok()?, found.ctime_nsec().try_into().ok()?);
+        SystemTime::UNIX_EPOCH.checked_add(time)
+    }
+    #[cfg(not(unix))]
+    found.modified().ok().max(found.created().ok())
 }
