@@ -102,7 +102,7 @@ impl Call<'_> {
         Facts::of(&file).ok()?.kind.is_file().then_some(file)
     }
 
-    /// How long ago the file at `path` changed, if it may have appeared in a holder since launch.
+    /// How long the file at `path` has been in place, if it may have no grant.
     fn age_of_ungranted(&self, path: &Path) -> Option<Duration> {
         let limits = self.limits();
         let is_virtual = ["/proc", "/sys", "/dev"].iter().any(|top| path.starts_with(top));
@@ -113,8 +113,11 @@ impl Call<'_> {
             |entry: &&Path| entry.parent().is_some_and(|it| is_holder(&limits.rules, it));
         let entry = path.ancestors().find(is_in_holder)?;
         let changed = change_time(&entry.symlink_metadata().ok()?);
-        may_be_since_launch(limits, changed)
-            .then(|| if entry == path { age(changed) } else { SETTLED })
+        if entry == path {
+            // However old, it could be replaced before the kernel gets to open it.
+            return Some(if may_be_since_launch(limits, changed) { age(changed) } else { SETTLED });
+        }
+        may_be_since_launch(limits, changed).then_some(SETTLED)
     }
 
     /// Whether Landlock, or the kernel's guard of other processes, would have refused the command.
