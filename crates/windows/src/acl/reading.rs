@@ -108,7 +108,7 @@ impl Task {
             }
             let Way { stops, links } = Way::to(written);
             if !links.iter().any(is_in_a_root) {
-                let stops = stops.iter().map(|stop| &**stop).chain(folder.ancestors().last());
+                let stops = stops.iter().map(|stop| &**stop).chain(folder.ancestors());
                 let passed =
                     stops.filter(|stop| !is_avoided(stop) && folded(stop) != folded(folder));
                 grants.extend(passed.map(|stop| Grant::new(stop, Kind::Pass)));

@@ -48,11 +48,18 @@ pub fn setup(policy: &Policy, options: &SetupOptions, report: &dyn Fn(&str)) -> 
     drop(stopped);
     logon::forget_refusals(journal).map_err(failed("let the passwords be tried again"))?;
     let session = Session::open()?;
-    elevated::grant_reading_later(
-        &session,
-        &session.plan(policy, session.backend(Backend::Elevated)?)?,
-    )?;
-    report("read access to your tools is being granted in the background: see `hedgerow doctor`");
+    let backend = session.backend(Backend::Elevated)?;
+    // The setup stands even if these settings allow no run, and any later run starts the grants.
+    let plan = session.plan(policy, backend);
+    report(&match plan.and_then(|plan| elevated::grant_reading_later(&session, &plan)) {
+        Ok(()) => {
+            "read access to your tools is being granted in the background: see `hedgerow doctor`"
+                .to_owned()
+        }
+        Err(error) => {
+            format!("note: read access to your tools waits for the first run: {}", error.reason())
+        }
+    });
     Ok(())
 }
 
