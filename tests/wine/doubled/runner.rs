@@ -166,7 +166,7 @@ fn each_logon_error_has_its_cause_and_remedy() {
     for (error, attempts, phrases) in [
         (5, 1, ["may not run", "AppLocker"]),
         (1056, 5, ["Secondary Logon", "try again"]),
-        (1385, 1, ["log on locally", "--backend unelevated"]),
+        (1385, 1, ["log on locally", "Allow log on locally"]),
         (1907, 1, ["expired", "hedgerow setup"]),
         (1909, 1, ["locked out", "hedgerow setup"]),
     ] {
