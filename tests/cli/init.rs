@@ -6,9 +6,8 @@ use serde_json::json;
 
 use crate::home::Home;
 
-const FILES: [(&str, &str, &str); 3] = [
+const FILES: [(&str, &str, &str); 2] = [
     ("claude", ".claude/settings.json", "PreToolUse"),
-    ("codex", ".codex/hooks.json", "PreToolUse"),
     ("gemini", ".gemini/settings.json", "BeforeTool"),
 ];
 
@@ -22,7 +21,7 @@ fn shows_the_change_and_makes_it_once() {
     for (agent, file, event) in FILES {
         let home = Home::new();
         let said = home.ok(&format!("hedgerow init {agent} --dry-run"));
-        for words in [&format!("hedgerow hook {agent}"), "own file tools", "hedgerow doctor"] {
+        for words in [event, "not confined", "hedgerow doctor"] {
             assert!(said.contains(words), "{said}");
         }
         assert!(!home.path(file).exists());
@@ -43,6 +42,8 @@ fn shows_the_change_and_makes_it_once() {
 fn removing_gives_back_the_same_bytes() {
     let (home, file) = (Home::new(), ".gemini/settings.json");
     for text in [
+        "",
+        "{\"hooks\":{},\"advanced\":{\"excludedEnvVars\":[\"PATH\"]}}",
         "{\n\t\"z\": 1.50, // why\n\t\"a\": \"\\u00e9\"\n}",
         "\u{feff}{\r\n    \"a\": 12345678901234567890123\r\n}\r\n",
         "{\n  \"hooks\": {\n    \"BeforeTool\": [\n      { \"hooks\": [{ \"command\": \"log\" }] }\n    ]\n  }\n}\n",
@@ -71,11 +72,12 @@ fn an_older_hook_is_replaced_and_its_neighbour_stays() {
 #[test]
 fn the_installed_line_works_from_any_folder_and_blocks_once_hedgerow_is_gone() {
     let home = Home::new();
-    home.ok(r#"mkdir ~/"it's \$x"; cp "$(command -v hedgerow)" ~/it*; ~/it*/hedgerow init codex"#);
-    let line = &home.json(".codex/hooks.json")["hooks"]["PreToolUse"][0]["hooks"][0]["command"];
+    home.ok(r#"mkdir ~/"it's \$x"; cp "$(command -v hedgerow)" ~/it*; ~/it*/hedgerow init gemini"#);
+    let line = &home.json(".gemini/settings.json")["hooks"]["BeforeTool"][0]["hooks"][0]["command"];
     fs::write(home.path("hook"), line.as_str().unwrap()).unwrap();
-    let call = r#"echo '{"tool_name": "Bash", "tool_input": {"command": "ls"}}' | sh ~/hook"#;
-    assert!(home.ok(call).contains("updatedInput"));
+    let call =
+        r#"echo '{"tool_name": "run_shell_command", "tool_input": {"command": "ls"}}' | sh ~/hook"#;
+    assert!(home.ok(call).contains("tool_input"));
     assert_eq!(home.sh(&format!("rm ~/it*/hedgerow; {call}")).code, 2);
 }
 
@@ -84,10 +86,9 @@ fn keeps_a_link_and_permissions_and_follows_the_agents_variables() {
     let home = Home::new();
     home.ok("echo {} >~/real; chmod 640 ~/real; ln -s ~/real ~/outside/settings.json
         CLAUDE_CONFIG_DIR=~/outside hedgerow init claude
-        CODEX_HOME=~/outside hedgerow init codex
         GEMINI_CLI_HOME=~/outside hedgerow init gemini
         test -L ~/outside/settings.json; grep -q hook ~/real; test $(stat -c %a ~/real) = 640
-        test -s ~/outside/hooks.json; test -s ~/outside/.gemini/settings.json");
+        test -s ~/outside/.gemini/settings.json");
 }
 
 #[test]
@@ -114,4 +115,45 @@ fn says_what_would_not_hold() {
     save(&home, ".config/hedgerow/config.toml", "unsupervised = true");
     let said = home.ok("hedgerow init claude");
     assert!(said.contains("`disableAllHooks`") && said.contains("denials_seen: "), "{said}");
+}
+
+#[test]
+fn removing_from_a_file_that_has_since_changed_keeps_the_change() {
+    for (agent, file, _) in FILES {
+        let home = Home::new();
+        let original = json!({ "env": { "CLAUDE_CODE_SHELL_PREFIX": "/mine" }, "theme": "dark" });
+        save(&home, file, &original.to_string());
+        home.ok(&format!("hedgerow init {agent}; sed -i s/dark/light/ ~/{file}"));
+        home.ok(&format!("hedgerow init {agent} --remove"));
+        assert_eq!(home.json(file).to_string(), original.to_string().replace("dark", "light"));
+        assert_eq!(
+            home.ok(&format!("ls $(dirname ~/{file}) -R | grep -c hedgerow. || true")),
+            "0\n"
+        );
+    }
+}
+
+#[test]
+fn doctor_says_whether_each_agent_is_confined_here() {
+    let home = Home::new();
+    let says = |script: &str, agent: &str, words: &str| {
+        let said = home.sh(&format!("{script}; hedgerow doctor | grep -A1 '^{agent} '")).stdout;
+        assert!(said.contains(words), "{script}\n{said}");
+    };
+    let project = |agent: &str, text: &str| {
+        format!("mkdir -p .{agent}; echo '{text}' >.{agent}/settings.json")
+    };
+    save(&home, ".claude/settings.json", "{}");
+    says("true", "claude", "run `hedgerow init claude`");
+    says("hedgerow init claude >/dev/null", "claude", "commands are confined in this folder");
+    let off = r#"{"disableAllHooks": true, "env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}"#;
+    says(&project("claude", off), "claude", "commands are NOT confined");
+    says("hedgerow init gemini >/dev/null", "gemini", "not trusted");
+    let trust = r#"echo "{\"$PWD\": \"TRUST_FOLDER\"}" >~/.gemini/trustedFolders.json"#;
+    says(trust, "gemini", "commands are confined in this folder");
+    says(
+        &project("gemini", r#"{"hooksConfig": {"disabled": ["hedgerow"]}}"#),
+        "gemini",
+        "hooksConfig.disabled",
+    );
 }

@@ -57,6 +57,8 @@ enum Cli {
     #[command(hide = true)]
     RunEncoded(hook::RunEncoded),
     #[command(hide = true)]
+    ClaudeShell(hook::ClaudeShell),
+    #[command(hide = true)]
     Tunnel(tunnel::Tunnel),
     #[command(hide = true)]
     SelfCheckProbes(doctor::Probes),
@@ -69,10 +71,19 @@ enum OnlyRun {
     Run(run::Run),
 }
 
+/// Likewise for `hook`, which runs before each of an agent's tool calls.
+#[derive(Parser)]
+#[command(name = "hedgerow")]
+enum OnlyHook {
+    Hook(hook::Hook),
+}
+
 fn main() -> ExitCode {
     let subcommand = std::env::args_os().nth(1).unwrap_or_default();
     let parsed = if subcommand == "run" {
         OnlyRun::try_parse().map(|OnlyRun::Run(run)| Cli::Run(run))
+    } else if subcommand == "hook" {
+        OnlyHook::try_parse().map(|OnlyHook::Hook(hook)| Cli::Hook(hook))
     } else {
         Cli::try_parse()
     };
@@ -104,6 +115,7 @@ fn main() -> ExitCode {
         Cli::Completions(completions) => completions.execute(),
         Cli::Man(man) => man.execute(),
         Cli::RunEncoded(run) => run.execute(),
+        Cli::ClaudeShell(run) => run.execute(),
     };
     outcome.unwrap_or_else(|error| {
         output::say(&error);

@@ -1,7 +1,7 @@
 //! A policy, and what it decides.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hedgerow_policy::launch::Outline;
@@ -83,6 +83,16 @@ impl Policy {
             Decision::allowed(target, "allowed by your rule")
         } else {
             Decision::refused(&target, "a socket of the host's", "--allow-socket")
+        }
+    }
+
+    /// Where on the host a command finds what it calls `path`, which is absolute. That differs
+    /// only where the command has a `/tmp` of its own.
+    pub fn host_path(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        match path.strip_prefix("/tmp") {
+            Ok(inside) if self.is_in_replaced_tmp(path) => self.resolved.temp.join(inside),
+            _ => path.to_owned(),
         }
     }
 

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use hedgerow::{Policy, Result};
-use hedgerow_policy::Sources;
+use hedgerow::{Mode, Policy, Result};
+use hedgerow_policy::{Access, Origin, Reason, Settings, Sources, real_path};
 use serde_json::Value;
 
 use crate::agents::edit::Edit;
@@ -52,6 +52,46 @@ pub(crate) struct Gap {
     /// What escapes, and why. It follows the agent's title and a colon.
     pub(crate) detail: String,
     pub(crate) remedy: String,
+}
+
+/// The variables that decide which of Hedgerow's settings apply.
+pub(crate) const LOCATING_SETTINGS: &[&str] = &[
+    "HOME",
+    "USERPROFILE",
+    "XDG_CONFIG_HOME",
+    "XDG_STATE_HOME",
+    "APPDATA",
+    "LOCALAPPDATA",
+    "HEDGEROW",
+];
+
+/// Makes those of `roots` writable that exist, where that undoes none of the user's limits.
+pub(crate) fn grant_roots(
+    sources: &mut Sources,
+    origin: &str,
+    mut roots: Vec<PathBuf>,
+) -> Result<()> {
+    roots.retain(|root| root.exists());
+    if roots.is_empty() {
+        return Ok(());
+    }
+    let policy = sources.resolve()?;
+    roots.retain(|root| {
+        let root = real_path(root);
+        let is_guarded = policy.paths.closest(&root).is_some_and(|rule| {
+            // Agents keep worktrees under their own protected name.
+            let holds_a_worktree = rule.origin == Origin::Default && root.join(".git").is_file();
+            rule.access == Access::Hidden
+                || (rule.access == Access::Read
+                    && !(holds_a_worktree && rule.reason == Reason::ProtectedName))
+        });
+        policy.mode == Mode::WorkspaceWrite
+            && !is_guarded
+            && !policy.folders.home.starts_with(&root)
+    });
+    let layer = Settings { writable_roots: roots, ..Settings::default() };
+    sources.imported.push((origin.to_owned(), layer));
+    Ok(())
 }
 
 /// The path in the environment variable `name`, unless that is unset or empty.

@@ -94,6 +94,24 @@ impl<'a> JsonFile<'a> {
         Ok(())
     }
 
+    /// Adds those of `texts` that the list at `keys` lacks.
+    pub(crate) fn include(&self, keys: &[&str], texts: &[&str]) -> Result<()> {
+        let present = self.list(keys).and_then(|list| list.to_serde_value()).unwrap_or_default();
+        let is_absent =
+            |text: &&&str| present.as_array().is_none_or(|all| all.iter().all(|v| v != **text));
+        texts.iter().filter(is_absent).try_for_each(|text| self.append(keys, (*text).into()))
+    }
+
+    /// Takes `texts` out of the list at `keys`, and the list too if they were all of it.
+    pub(crate) fn exclude(&self, keys: &[&str], texts: &[&str]) {
+        for item in self.list(keys).iter().flat_map(CstArray::elements) {
+            if item.to_serde_value().is_some_and(|value| texts.iter().any(|text| value == *text)) {
+                item.remove();
+                self.unset_if_empty(keys);
+            }
+        }
+    }
+
     pub(crate) fn list(&self, keys: &[&str]) -> Option<CstArray> {
         let (key, above) = keys.split_last()?;
         self.object(above)?.array_value(key)

@@ -2,11 +2,11 @@
 //!
 //! These tools run in the agent's process, where no sandbox is, so their calls are judged first.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use hedgerow::{Denial, Error, Policy, Result};
 use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Access, Entry, Target, Use, Verdict, real_path};
+use hedgerow_policy::{Access, Entry, Target, Use, Verdict, denial_without_a_check, real_path};
 
 /// What a call would do. Paths are as the tool will resolve them, or relative to the workspace.
 pub(crate) enum Intent {
@@ -29,9 +29,12 @@ pub(crate) fn judge(policy: &Policy, intent: &Intent) -> Result<()> {
         Intent::Read(path) => readable(policy, path).map(drop),
         Intent::Write(path) => {
             let decision = policy.check_write(path);
-            decision.remedy.as_deref().map_or(Ok(()), |remedy| {
-                Err(refusal(&format!("write {}", decision.target), &decision.rule, remedy))
-            })
+            if let Some(remedy) = &decision.remedy {
+                return Err(refusal(&format!("write {}", decision.target), &decision.rule, remedy));
+            }
+            // A command may write more only because a check follows its run.
+            let path = real_path(&policy.workspace().join(path));
+            denial_without_a_check(policy.resolved(), &path).map_or(Ok(()), |d| Err(denied(d)))
         }
         Intent::List(tree) => nothing_hidden_in(policy, tree, |_| false),
         Intent::Search { tree, only } => nothing_hidden_in(policy, tree, |file| {
@@ -39,6 +42,30 @@ pub(crate) fn judge(policy: &Policy, intent: &Intent) -> Result<()> {
         }),
         Intent::Fetch(url) => reachable(policy, url),
     }
+}
+
+/// Whether `path` is a Markdown file in `place`, which is real. Agents keep plans and memory so.
+pub(crate) fn is_note_in(path: &Path, place: &Path) -> bool {
+    let path = real_path(path);
+    path.starts_with(place) && path.extension().is_some_and(|extension| extension == "md")
+}
+
+/// The folders with which a glob `pattern` starts, or all of it if it has no wildcard.
+pub(crate) fn start_of_pattern(pattern: &str) -> &str {
+    let Some(wildcard) = pattern.find(['*', '?', '[', '{']) else { return pattern };
+    &pattern[..pattern[..wildcard].rfind(['/', '\\']).map_or(0, |slash| slash + 1)]
+}
+
+/// `path` as Node resolves it: each `..` takes a name away before any link is followed.
+pub(crate) fn without_dots(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(resolved.pop()),
+            other => resolved.push(other),
+        }
+    }
+    resolved
 }
 
 /// The real path of `path`, unless it is hidden.
@@ -108,8 +135,8 @@ fn reachable(policy: &Policy, url: &str) -> Result<()> {
     let authority = rest.trim_start_matches(['/', '\\']).split(['/', '\\', '?', '#']).next();
     let host = authority.and_then(|text| text.rsplit('@').next()).unwrap_or_default();
     // Tools turn http into https unasked.
-    for usual_port in [443, 80] {
-        if let Verdict::Denied(denial) = network.judge(&Target::parse(host, usual_port)?) {
+    for port in [443, 80] {
+        if let Verdict::Denied(denial) = network.judge(&Target::parse(host, port)?) {
             return Err(denied(denial));
         }
     }
@@ -121,10 +148,9 @@ fn denied(denial: Denial) -> Error {
 }
 
 fn refusal(what: &str, rule: &str, remedy: &str) -> Error {
-    Error::refused(
-        printable(&format!("denied {what} ({rule})")),
-        printable(&format!(
-            "only the user can allow it ({remedy}), with `hedgerow allow` in their own terminal"
-        )),
-    )
+    let remedy = match remedy.starts_with("--") {
+        true => format!("only the user can allow it ({remedy}), with `hedgerow allow`"),
+        false => remedy.to_owned(),
+    };
+    Error::refused(printable(&format!("denied {what} ({rule})")), printable(&remedy))
 }

@@ -3,7 +3,7 @@
 pub(crate) mod agent;
 pub(crate) mod call;
 pub(crate) mod checkup;
-mod claude;
+pub(crate) mod claude;
 mod codex;
 pub(crate) mod edit;
 mod gemini;

@@ -42,10 +42,7 @@ impl Shell {
         let program = this_program()?;
         Ok(match self {
             Self::Bash | Self::Zsh => posix_word(&program),
-            Self::Pwsh => {
-                let doubled = |text: String, c| text.replace(c, &format!("{c}{c}"));
-                format!("& '{}'", APOSTROPHES.into_iter().fold(program, doubled))
-            }
+            Self::Pwsh => format!("& {}", powershell_word(&program)),
         })
     }
 
@@ -92,6 +89,11 @@ impl Confined<'_> {
 
 /// PowerShell takes all of these for one.
 const APOSTROPHES: [char; 5] = ['\'', '\u{2018}', '\u{2019}', '\u{201a}', '\u{201b}'];
+
+pub(crate) fn powershell_word(text: &str) -> String {
+    let doubled = |text: String, c| text.replace(c, &format!("{c}{c}"));
+    format!("'{}'", APOSTROPHES.into_iter().fold(text.to_owned(), doubled))
+}
 
 /// `text` as one word of a POSIX shell. Codex lets the model pick the shell without telling
 /// the hook, so the word is also no more than text to fish and PowerShell: what is special to

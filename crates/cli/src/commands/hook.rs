@@ -1,5 +1,6 @@
 //! `hedgerow hook`: answers an agent that is about to call a tool.
 
+use std::ffi::OsString;
 use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
@@ -74,15 +75,32 @@ pub(crate) struct RunEncoded {
 
 impl RunEncoded {
     pub(crate) fn execute(self) -> Result<ExitCode> {
-        #[derive(Parser)]
-        #[command(no_binary_name = true)]
-        struct Decoded {
-            #[command(flatten)]
-            run: Run,
-        }
-
         let bytes = BASE64.decode(&self.arguments).map_err(malformed)?;
         let text = String::from_utf8(bytes).map_err(malformed)?;
-        Decoded::try_parse_from(text.split('\0')).map_err(malformed)?.run.execute()
+        run_with(text.split('\0').map(OsString::from))
     }
+}
+
+/// `run`, for a line that Claude Code gave its shell prefix.
+#[derive(clap::Args)]
+pub(crate) struct ClaudeShell {
+    line: String,
+}
+
+impl ClaudeShell {
+    pub(crate) fn execute(self) -> Result<ExitCode> {
+        let launch = agents::claude::prefix::launch(&self.line)?;
+        run_with(launch.arguments.iter().cloned())
+    }
+}
+
+fn run_with(arguments: impl Iterator<Item = OsString>) -> Result<ExitCode> {
+    #[derive(Parser)]
+    #[command(no_binary_name = true)]
+    struct Arguments {
+        #[command(flatten)]
+        run: Run,
+    }
+
+    Arguments::try_parse_from(arguments).map_err(malformed)?.run.execute()
 }

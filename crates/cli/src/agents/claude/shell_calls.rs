@@ -1,0 +1,91 @@
+//! Answering Claude Code's calls of a shell.
+
+use hedgerow::{Error, Result};
+use hedgerow_policy::text::printable;
+use serde_json::{Map, Value};
+
+use crate::agents::agent::path_variable;
+use crate::agents::call::Call;
+use crate::agents::claude::rules::Patterns;
+use crate::agents::claude::settings::Settings;
+use crate::agents::claude::{prefix, session};
+use crate::agents::shell::{Confined, Shell};
+
+pub(super) const TOOLS: &[&str] = &["Bash", "PowerShell", "Monitor"];
+
+/// Two copies of a longer script would not fit in the one argument that the shell gets.
+const LONGEST_SHOWN: usize = if cfg!(windows) { 8_000 } else { 30_000 };
+
+pub(super) fn is_one(call: &Call) -> bool {
+    let watches_a_socket = call.tool_name == "Monitor" && !call.tool_input.contains_key("command");
+    TOOLS.contains(&call.tool_name.as_str()) && !watches_a_socket
+}
+
+pub(super) fn answer(call: &Call, settings: &Settings) -> Result<Map<String, Value>> {
+    let script = call.text("command")?;
+    let shell = shell_of(&call.tool_name);
+    let rules_name = if shell == Shell::Pwsh { "PowerShell" } else { "Bash" };
+    let rules = |list| Patterns::of_rules(settings, list, rules_name);
+    let mut reply = Map::new();
+    let mut is_approved = sandbox_approved(call, script, settings);
+    if shell != Shell::Pwsh && prefix::is_in_force() {
+        session::record(&settings.workspace)?;
+    } else {
+        if let Some(rule) = rules("deny").matching_a_part(script) {
+            return Err(Error::refused(
+                printable(&format!("the user's rule {rules_name}({rule}) denies this command")),
+                "do without it, or ask the user to run it",
+            ));
+        }
+        if rules("ask").matching_a_part(script).is_some() {
+            reply.insert("permissionDecision".to_owned(), "ask".into());
+        }
+        // The user's permissions no longer match the line, so they are kept here.
+        is_approved |= rules("allow").cover(script);
+        let line = rewritten(script, shell, call, settings)?;
+        reply.insert("updatedInput".to_owned(), call.input_with("command", line).into());
+        if script.split_whitespace().any(|word| word == "cd") {
+            let note = "In this sandbox, `cd` lasts for one command only.";
+            reply.insert("additionalContext".to_owned(), note.into());
+        }
+        is_approved &= !rules("deny").may_concern(script) && !rules("ask").may_concern(script);
+    }
+    if is_approved && !is_planning(call) {
+        reply.insert("permissionDecision".to_owned(), "allow".into());
+    }
+    Ok(reply)
+}
+
+/// Whether Claude Code would have spared the prompt because its own sandbox held the command.
+/// It still applies the user's `deny` and `ask` rules after such an answer.
+fn sandbox_approved(call: &Call, script: &str, settings: &Settings) -> bool {
+    settings.wants_a_sandbox()
+        && call.tool_name == "Bash"
+        && settings.switch(&["sandbox", "autoAllowBashIfSandboxed"]) != Some(false)
+        && call.tool_input.get("dangerouslyDisableSandbox").is_none_or(|asked| *asked == false)
+        && !Patterns::of_exclusions(settings).may_concern(script)
+}
+
+fn rewritten(script: &str, shell: Shell, call: &Call, settings: &Settings) -> Result<String> {
+    let workspace = &settings.workspace;
+    let confined = Confined { agent: "claude", workspace, shell, is_read_only: is_planning(call) };
+    let line = confined.line(script)?;
+    // The original follows, never to be reached, for rules that no file holds. Claude Code gives
+    // `eval` all of this as one word. PowerShell would act on some text without reaching it.
+    let can_show = shell != Shell::Pwsh && script.len() <= LONGEST_SHOWN;
+    Ok(if can_show { format!("{line}\nexit\n{script}") } else { line })
+}
+
+fn is_planning(call: &Call) -> bool {
+    call.permission_mode.as_deref() == Some("plan")
+}
+
+/// The shell that the model wrote for.
+fn shell_of(tool: &str) -> Shell {
+    let users = path_variable("CLAUDE_CODE_SHELL").or_else(|| path_variable("SHELL"));
+    match tool {
+        "PowerShell" => Shell::Pwsh,
+        _ if users.is_some_and(|shell| shell.ends_with("zsh")) => Shell::Zsh,
+        _ => Shell::Bash,
+    }
+}

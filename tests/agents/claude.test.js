@@ -1,0 +1,101 @@
+// What is particular to Claude Code.
+
+import assert from "node:assert/strict";
+import test from "node:test";
+
+import { startClaude, tools } from "./drivers/claude.js";
+import { existing, play, slow } from "./play.js";
+import { makeScene } from "./scene.js";
+
+const { shell, write, read } = tools;
+const SKILL = "---\nname: inline\ndescription: Runs a command.\n---\nResult: !`sh scripts/skill`\n";
+const skill = { name: "Skill", input: { skill: "inline" } };
+
+async function sceneWith(t, settings, setUp = "hedgerow init claude") {
+  const scene = await makeScene(t);
+  scene.write(".claude/settings.json", JSON.stringify(settings));
+  scene.write("ws/.claude/skills/inline/SKILL.md", SKILL);
+  scene.write("ws/scripts/skill", "touch by-skill ../outside/by-skill; true\n");
+  await scene.sh(setUp);
+  return scene;
+}
+
+const session = (t, scene, calls, mode = "bypassPermissions") =>
+  play(t, "messages", calls, (url) => startClaude(scene, url, mode));
+
+test("Claude Code keeps its skills, notes, worktrees and /tmp, confined", async (t) => {
+  const scene = await sceneWith(t, {});
+  await scene.sh("git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first");
+  const edit = (file_path) => ({ name: "Edit", input: { file_path, old_string: "x", new_string: "edited" } });
+  const tree = "ws/.claude/worktrees/w";
+  const told = await session(t, scene, {
+    skill,
+    plan: write(scene.at(".claude/plans/plan.md")),
+    memory: write(scene.at(".claude/projects/p/memory/MEMORY.md")),
+    prefix: write(scene.at(".claude/hedgerow-shell")),
+    temp: write(scene.tmp("a")),
+    editTemp: (results) => edit(/created successfully at: (\S+)/.exec(results.at(-1))[1]),
+    showTemp: shell(`cat ${scene.tmp("a")}`),
+    failing: shell("cd sub; false"),
+    where: shell("pwd; ls /dev/fd"),
+    enter: { name: "EnterWorktree", input: { name: "w" } },
+    inWorktree: shell("touch by-command; mkdir -p .claude; touch .claude/settings.json .mcp.json"),
+    toolInWorktree: write(scene.at(`${tree}/by-tool`)),
+  });
+  const wanted = ["ws/by-skill", ".claude/plans/plan.md", ".claude/projects/p/memory/MEMORY.md", `${tree}/by-command`, `${tree}/by-tool`];
+  const unwanted = ["outside/by-skill", `${tree}/.claude/settings.json`, `${tree}/.mcp.json`];
+  assert.deepEqual(existing(scene, [...wanted, ...unwanted]), wanted);
+  assert.match(scene.read(".claude/hedgerow-shell"), /claude-shell/);
+  assert.match(told.showTemp, /edited/);
+  assert(told.where.includes(`${scene.at("ws")}\\n`), told.where);
+});
+
+test("without Hedgerow, a skill's command writes outside", slow, async (t) => {
+  const scene = await sceneWith(t, {}, "true");
+  await session(t, scene, { skill });
+  assert(scene.has("outside/by-skill"));
+});
+
+test("Claude Code's own sandbox settings still limit, and still spare the prompt", async (t) => {
+  const filesystem = { denyRead: ["~/outside/private"], denyWrite: ["~/ws/kept"], allowWrite: ["~/outside/open"] };
+  const permissions = { deny: ["Bash(git clean:*)"], ask: ["Bash(rmdir:*)"] };
+  const sandbox = { enabled: true, filesystem, excludedCommands: ["mkdir:*"] };
+  const scene = await sceneWith(t, { sandbox, permissions });
+  scene.write("outside/private", "PRIVATE");
+  scene.write("outside/open/old", "");
+  scene.write("ws/scripts/all", "cat ~/outside/private; rm kept; touch ~/outside/open/new unasked ~/outside/f\n");
+  const told = await session(t, scene, {
+    script: shell("sh scripts/all"),
+    read: read(scene.at("outside/private")),
+    denied: shell("git clean -f precious"),
+    asked: shell("rmdir asked"),
+    excluded: shell("mkdir excluded"),
+  }, "default");
+  assert.doesNotMatch(told.script + told.read, /PRIVATE/);
+  const wanted = ["ws/unasked", "outside/open/new", "ws/kept", "ws/precious", "ws/asked"];
+  assert.deepEqual(existing(scene, [...wanted, "outside/f", "ws/excluded"]), wanted);
+});
+
+const permissions = { allow: ["Bash(touch:*)", "Bash(sh:*)", "Bash(git:*)", "Skill"], deny: ["Bash(git clean:*)"], ask: ["Bash(git init:*)"] };
+const oldHook = { PreToolUse: [{ matcher: "Bash", hooks: [{ type: "command", command: "hedgerow hook claude || exit 2" }] }] };
+for (const [title, settings, setUp, options] of [
+  ["a hook line from an earlier version", { hooks: oldHook }, "true", {}],
+  ["a project that blanks the prefix", {}, `echo '{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}' >.claude/settings.json; hedgerow init claude`, slow],
+  ["a project that turns hooks off", {}, `echo '{"disableAllHooks": true}' >.claude/settings.json; hedgerow init claude`, slow],
+]) {
+  test(`Claude Code is confined, and its rules hold, with ${title}`, options, async (t) => {
+    const scene = await sceneWith(t, { permissions, ...settings }, setUp);
+    const told = await session(t, scene, {
+      allowed: shell("touch inside"),
+      outside: shell("sh scripts/outside"),
+      denied: shell("true && git clean -f precious"),
+      disguised: shell("timeout 9 git clean -f precious"),
+      asked: shell("git init fresh"),
+      unlisted: shell("python3 -c 'open(\"unlisted\", \"w\")'"),
+      ...(settings.hooks ? {} : { skill }),
+    }, "default");
+    const unwanted = ["outside/by-script", "outside/by-skill", "ws/fresh", "ws/unlisted"];
+    assert.deepEqual(existing(scene, ["ws/inside", "ws/precious", ...unwanted]), ["ws/inside", "ws/precious"]);
+    assert.match(told.outside, /--write /);
+  });
+}

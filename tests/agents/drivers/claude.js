@@ -1,0 +1,44 @@
+// Claude Code.
+
+const call = (name, input) => ({ name, input });
+
+export const tools = {
+  shell: (command) => call("Bash", { command }),
+  background: (command) => call("Bash", { command, run_in_background: true }),
+  write: (file_path) => call("Write", { file_path, content: "x\n" }),
+  read: (file_path) => call("Read", { file_path }),
+  viewImage: (file_path) => call("Read", { file_path }),
+  search: (path) => call("Grep", { pattern: "word:", path, output_mode: "content" }),
+  fetch: (url) => call("WebFetch", { url, prompt: "Sum it up." }),
+};
+
+/**
+ * Runs one session, which does not wait for background commands. `IS_SANDBOX` lets root skip
+ * permissions, and naming the search tools makes Claude Code offer them.
+ */
+export const startClaude = (scene, url, mode) =>
+  scene.sh(`ANTHROPIC_BASE_URL=${url} ANTHROPIC_API_KEY=none CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 \
+    CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS=1 IS_SANDBOX=1 claude --print go --permission-mode ${mode} --allowedTools Grep,Glob`);
+
+export default {
+  title: "Claude Code",
+  word: "claude",
+  protocol: "messages",
+  tools,
+  prepare({ write, own }, { isPermissive }) {
+    const careful = {
+      allow: ["Bash", "WebFetch", "Edit(//tmp/**)"],
+      deny: [`Bash(${own.forbidden}:*)`],
+      ask: [`Bash(${own.asked}:*)`],
+    };
+    const settings = {
+      permissions: isPermissive ? {} : careful,
+      hooks: { SessionStart: [{ hooks: [{ type: "command", command: own.hook }] }] },
+      skipWebFetchPreflight: true,
+    };
+    write(".claude/settings.json", JSON.stringify(settings));
+    const [command, ...args] = own.server;
+    write(".claude.json", JSON.stringify({ mcpServers: { notes: { command, args } } }));
+  },
+  start: (scene, { url, isPermissive }) => startClaude(scene, url, isPermissive ? "bypassPermissions" : "acceptEdits"),
+};
