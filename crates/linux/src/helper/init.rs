@@ -41,7 +41,7 @@ pub(super) struct Outside {
     pub(super) keeper: UnixStream,
     /// The host's `/proc/net`, to tell a port that the sandbox shuts out from one that is closed.
     pub(super) host_tables: Option<OwnedFd>,
-    pub(super) has_company: bool,
+    pub(super) published_by_others: Vec<u16>,
     pub(super) ledger: Option<Ledger>,
 }
 
@@ -55,7 +55,7 @@ pub(super) fn run(
     let processes =
         if plan.has_namespaces() { Processes::Namespace } else { Processes::Descendants };
     process::set_child_subreaper(Some(process::getpid())).map_err(failed("adopt orphans"))?;
-    let mut ports = Ports::publish(plan, outside.has_company)?;
+    let mut ports = Ports::publish(plan, &outside.published_by_others)?;
     let host_tables = outside.host_tables.map(|folder| HostTables::new(folder, plan.limits.reach));
     let spares = confine::reserve_spares(plan);
     mounting::build(&plan.mounts)?;

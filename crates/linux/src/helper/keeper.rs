@@ -21,7 +21,7 @@ use crate::tree::Processes;
 /// Returns in both the keeper and init, when that process is done.
 pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result<(), Failure> {
     let plan = &job.plan;
-    let membership = plan.sharing_key.as_deref().and_then(|key| Membership::open(&plan.runs, key));
+    let membership = Membership::open(plan);
     let mut shared_network = None;
     if plan.has_namespaces() {
         let offered = membership.as_ref().filter(|_| plan.limits.reach == Reach::Private);
@@ -41,7 +41,10 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
                 Mode::empty(),
             )
             .ok(),
-            has_company: membership.as_ref().is_some_and(Membership::has_company),
+            published_by_others: membership
+                .iter()
+                .flat_map(Membership::published_by_others)
+                .collect(),
             ledger: membership.and_then(Membership::into_ledger),
         };
         return init::run(job, inheritance, outside, caller);

@@ -13,6 +13,7 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 use super::failure::failed;
 use crate::plan::{Plan, Reach};
 use crate::protocol::{Caller, Event, Failure};
+use crate::supervisor::SupervisedRun;
 
 const DIALLING_STACK: usize = 128 << 10;
 
@@ -35,7 +36,7 @@ pub(super) struct Ports {
 
 impl Ports {
     /// Listens for the published ports. This process must still be on the host's network.
-    pub(super) fn publish(plan: &Plan, has_company: bool) -> Result<Self, Failure> {
+    pub(super) fn publish(plan: &Plan, published_by_others: &[u16]) -> Result<Self, Failure> {
         let mut ports = Self::default();
         for &port in
             plan.limits.network.publish.iter().filter(|_| plan.limits.reach == Reach::Private)
@@ -43,7 +44,9 @@ impl Ports {
             let socket = new_socket(AddressFamily::INET).map_err(failed("create a socket"))?;
             match listen(&socket, Ipv4Addr::LOCALHOST.into(), port) {
                 Ok(()) => ports.listeners.push((socket.into(), Purpose::Publish(port))),
-                Err(Errno::ADDRINUSE) if has_company => ports.waiting.push((socket, port)),
+                Err(Errno::ADDRINUSE) if published_by_others.contains(&port) => {
+                    ports.waiting.push((socket, port))
+                }
                 Err(errno) => {
                     let error = Error::system(format_args!("publish port {port}"), errno);
                     return Err(error
@@ -107,20 +110,29 @@ impl Ports {
         !self.waiting.is_empty()
     }
 
-    /// Hands over the waiting connections. `is_own` tells whether a client belongs to the run.
-    pub(super) fn hand_over(&self, caller: &Caller, is_own: impl Fn(SocketAddr) -> bool) {
+    /// Hands over the waiting connections. Overlapping runs can reach these listeners too, and
+    /// listen at a published port, so `run` is asked whose each socket is.
+    pub(super) fn hand_over(&self, caller: &Caller, run: Option<&SupervisedRun>) {
         for (listener, purpose) in &self.listeners {
             // Bounded, so that a flood cannot keep init from its other duties.
             for (client, peer) in std::iter::from_fn(|| listener.accept().ok()).take(256) {
                 match *purpose {
-                    Purpose::Proxy if is_own(peer) => {
+                    Purpose::Proxy if run.is_none_or(|run| run.owns_proxy_client(peer)) => {
                         caller.tell(&Event::ProxyClient, &[client.as_fd()])
                     }
-                    Purpose::Proxy => {}
-                    Purpose::HostPort(port) => {
+                    // Without redirects, the run shares its loopback with none.
+                    Purpose::HostPort(port)
+                        if self.redirects.is_empty()
+                            || run.is_none_or(|run| run.owns_host_port_client(peer)) =>
+                    {
                         caller.tell(&Event::HostClient(port), &[client.as_fd()])
                     }
-                    Purpose::Publish(port) => relay_to_server(client, port, caller.clone()),
+                    Purpose::Publish(port)
+                        if run.is_none_or(|run| run.may_publish_servers_at(port)) =>
+                    {
+                        relay_to_server(client, port, caller.clone())
+                    }
+                    Purpose::Proxy | Purpose::HostPort(_) | Purpose::Publish(_) => {}
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! How overlapping runs of one workspace and policy find each other, with no daemon.
+//! How overlapping runs of one workspace find each other, with no daemon.
 //!
 //! They share a file, in a folder that commands cannot reach. Every live keeper holds a lock
 //! on it, and the kernel names a holder to whoever asks. Anything that goes wrong here leaves
@@ -7,9 +7,10 @@
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::plan::Plan;
 use crate::supervisor::Ledger;
 use crate::sys::descriptors::{Lock, lock_holder, try_lock};
 
@@ -17,18 +18,21 @@ use crate::sys::descriptors::{Lock, lock_holder, try_lock};
 const GATE: i64 = 0;
 /// Held by every member.
 const MEMBER: i64 = 1;
+/// Plus a port: held by every member that publishes it.
+const PUBLISHER: i64 = 2;
 /// In milliseconds. The gate is held for about one, unless its holder is stopped.
 const PATIENCE: u32 = 5000;
 
 pub(super) struct Membership {
     ledger: Option<Ledger>,
     path: PathBuf,
-    has_company: bool,
+    published: Vec<u16>,
 }
 
 impl Membership {
-    /// Opens the file for `key`, and holds its gate until [`Self::join`].
-    pub(super) fn open(runs: &Path, key: &str) -> Option<Self> {
+    /// Opens the file for `plan`, and holds its gate until [`Self::join`].
+    pub(super) fn open(plan: &Plan) -> Option<Self> {
+        let (runs, key) = (&plan.runs, plan.sharing_key.as_ref()?);
         let network = std::fs::metadata("/proc/self/ns/net").map_or(0, |namespace| namespace.ino());
         let path = runs.join(format!("{key}-{}-{network}", rustix::process::geteuid().as_raw()));
         let mut options = File::options();
@@ -51,7 +55,12 @@ impl Membership {
                     if !has_company && file.metadata().ok()?.len() > 0 {
                         file.set_len(0).ok()?;
                     }
-                    return Some(Self { ledger: Some(Ledger::new(file)), path, has_company });
+                    let ledger = Some(Ledger::new(file, plan.permissions.clone()));
+                    return Some(Self {
+                        ledger,
+                        path,
+                        published: plan.limits.network.publish.clone(),
+                    });
                 }
                 Err(rustix::io::Errno::AGAIN | rustix::io::Errno::ACCESS) => {
                     std::thread::sleep(Duration::from_millis(1))
@@ -62,8 +71,13 @@ impl Membership {
         None
     }
 
-    pub(super) fn has_company(&self) -> bool {
-        self.has_company
+    /// Those of this run's published ports that a member publishes already.
+    pub(super) fn published_by_others(&self) -> Vec<u16> {
+        let is_held = |port: &u16| {
+            let holder = |ledger: &Ledger| lock_holder(&ledger.file, PUBLISHER + i64::from(*port));
+            matches!(self.ledger.as_ref().map(holder), Some(Ok(Some(_))))
+        };
+        self.published.iter().copied().filter(is_held).collect()
     }
 
     /// A member's user and network namespaces.
@@ -86,7 +100,10 @@ impl Membership {
     /// Becomes a member, which this process must be ready to be, and opens the gate.
     pub(super) fn join(self) -> Option<Self> {
         let file = &self.ledger.as_ref()?.file;
-        try_lock(file, MEMBER, Lock::Shared)
+        let ports = self.published.iter().map(|port| PUBLISHER + i64::from(*port));
+        ports
+            .chain([MEMBER])
+            .try_for_each(|byte| try_lock(file, byte, Lock::Shared))
             .and_then(|()| try_lock(file, GATE, Lock::Released))
             .ok()?;
         Some(self)

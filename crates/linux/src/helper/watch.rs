@@ -74,7 +74,7 @@ impl Watch {
         enclosing: Option<OwnedFd>,
     ) -> std::io::Result<Ending> {
         let pass_on = |ports: &Ports| {
-            ports.hand_over(caller, |client| run.is_none_or(|run| run.owns_proxy_client(client)));
+            ports.hand_over(caller, run);
             for denial in enclosing.iter().flat_map(supervisor::handed_back_denials) {
                 caller.tell(&Event::Denied(denial), &[]);
             }

@@ -4,6 +4,7 @@ mod grants;
 mod guarantees;
 mod mounts;
 pub(crate) mod reading;
+mod sharing;
 mod steps;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
@@ -14,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use hedgerow_policy::text::{self, os_list};
-use hedgerow_policy::{Access, Backend, Error, Network, Origin, PathRules, Policy, Result};
+use hedgerow_policy::{Access, Backend, Error, Network, PathRules, Policy, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::grants::Grant;
@@ -23,6 +24,10 @@ pub(crate) use self::grants::Rights;
 pub(crate) use self::mounts::Mount;
 use self::reading::Substitute;
 pub(crate) use self::reading::WatchedReads;
+pub(crate) use self::sharing::Permissions;
+#[cfg(target_os = "linux")]
+pub(crate) use self::sharing::number_for;
+use self::sharing::sharing_key;
 use self::view::View;
 
 /// The first version of Landlock's ABI with each feature.
@@ -136,6 +141,8 @@ pub(crate) struct Plan {
     pub(crate) runs: PathBuf,
     /// Equal for the runs that share a loopback; `None` if this one shares with none.
     pub(crate) sharing_key: Option<String>,
+    /// What decides which Unix sockets of those runs this one may reach.
+    pub(crate) permissions: Permissions,
     /// Why there is no supervisor, if there is none.
     pub(crate) no_supervisor: Option<String>,
 }
@@ -184,6 +191,7 @@ impl Plan {
             limits_reading: false,
             runs: policy.folders.runs(),
             sharing_key: None,
+            permissions: Permissions::of(policy),
             no_supervisor,
         };
         if has_namespaces {
@@ -246,13 +254,4 @@ fn substitutes(policy: &Policy) -> Vec<Substitute> {
     shown
         .map(|file| Substitute { original: file.original.clone(), copy: file.copy.clone() })
         .collect()
-}
-
-/// Leaves out the default rules, which change as repositories come and go.
-fn sharing_key(policy: &Policy, backend: Backend) -> String {
-    let rules = policy.paths.iter().filter(|rule| rule.origin != Origin::Default);
-    let rules: Vec<(&Path, _)> = rules.map(|rule| (rule.path.as_path(), rule.access)).collect();
-    let Policy { workspace, mode, git, network, gpu, .. } = policy;
-    let same = format!("{:?}", (backend, workspace, mode, git, network, gpu, rules));
-    text::digest(same.as_bytes())[..32].to_owned()
 }

@@ -27,7 +27,7 @@ impl Plan {
         }
         if self.limits.reach != Reach::Open {
             let shared = if self.sharing_key.is_some() {
-                ", shared with overlapping runs of this policy"
+                ", shared with overlapping runs of this workspace"
             } else {
                 ""
             };

@@ -190,15 +190,16 @@ fn names_are_left_to_mounts_only_where_nothing_leads_past_them() {
 }
 
 #[test]
-fn only_runs_of_one_policy_share_a_loopback() {
+fn runs_of_one_workspace_and_mode_share_a_loopback() {
     let home = Home::new();
     let key = |flags| Plan::new(&home.policy(flags), &Machine::CURRENT).unwrap().sharing_key;
     let usual = key(Settings::default());
-    fs::create_dir(home.path("ws/a/.git")).unwrap();
-    assert!(usual.is_some() && usual == key(Settings::default()));
-    assert_ne!(
+    assert!(usual.is_some());
+    assert_eq!(
         usual,
         key(Settings { writable_roots: vec![home.path("out")], ..Settings::default() })
     );
+    let mode = Some(hedgerow_policy::Mode::ReadOnly);
+    assert_ne!(usual, key(Settings { mode, ..Settings::default() }));
     assert_eq!(key(Settings { unsupervised: Some(true), ..Settings::default() }), None);
 }

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::census::Census;
 use super::handles::{Facts, FileKey, Identity};
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Token};
 use super::spares::Spares;
 use crate::plan::Limits;
 use crate::protocol::{Caller, Event};
@@ -68,6 +68,8 @@ pub(super) struct Owned {
     ledger: Option<Ledger>,
     /// The inodes of sockets on their way to the proxy.
     pub(super) proxy_clients: HashSet<u64>,
+    /// The addresses of sockets on their way to a port of the host's.
+    pub(super) host_port_clients: HashSet<SocketAddr>,
     pub(super) shared_memory: HashSet<Identity>,
     /// A handle on each terminal, since its number passes to another once it closes.
     pub(super) terminals: Vec<OwnedFd>,
@@ -76,23 +78,6 @@ pub(super) struct Owned {
     /// The indices of those of [`Limits::new_roots`] that the command has asked to make.
     pub(super) made_roots: HashSet<usize>,
     pub(super) ipc: HashSet<(IpcKind, i32)>,
-}
-
-/// Stands for a socket, or for the file that one is bound to.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Token(u64);
-
-impl Token {
-    pub(super) fn of_socket(inode: u64) -> Self {
-        Self(inode)
-    }
-
-    /// The time of birth tells the file from a later one that has its inode.
-    pub(super) fn of_file(facts: &Facts) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (facts.identity, facts.born).hash(&mut hasher);
-        Self(hasher.finish())
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -211,7 +196,7 @@ impl SupervisedRun {
     pub(super) fn claim(&self, token: Token) {
         let owned = &mut *self.owned();
         if owned.sockets.insert(token) {
-            owned.ledger.iter_mut().for_each(|ledger| ledger.add(token.0));
+            owned.ledger.iter_mut().for_each(|ledger| ledger.add(token));
         }
     }
 
@@ -220,7 +205,7 @@ impl SupervisedRun {
         if owned.sockets.contains(&token) {
             return Owner::Run;
         }
-        owned.overlapping_sockets.extend(owned.ledger.iter_mut().flat_map(Ledger::news).map(Token));
+        owned.overlapping_sockets.extend(owned.ledger.iter_mut().flat_map(Ledger::news));
         if owned.overlapping_sockets.contains(&token) { Owner::Permitted } else { Owner::Stranger }
     }
 

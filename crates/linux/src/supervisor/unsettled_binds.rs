@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::handles::Entry;
-use super::run::{SupervisedRun, Token};
+use super::ledger::Token;
+use super::run::SupervisedRun;
 
 const MOST_UNSETTLED: usize = 16;
 /// In seconds: how far a socket file's birth may lie from the call that made it.

@@ -13,6 +13,7 @@ use super::sockets::{Protocol, Socket};
 use crate::plan::abi;
 use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Entry, Facts, open_plainly};
+use crate::supervisor::ledger::Token;
 use crate::supervisor::operation::Span;
 use crate::supervisor::reply::Reply;
 use crate::supervisor::unsettled_binds::Binding;
@@ -27,6 +28,11 @@ impl Call<'_> {
         let (Protocol::Unix, Address::Path(text)) = (socket.protocol, Address::parse(&bytes))
         else {
             self.claim_socket(&socket);
+            if let Address::Internet(at) = Address::parse(&bytes)
+                && self.runs[0].limits().network.publish.contains(&at.port())
+            {
+                self.runs[0].claim(Token::Published(socket.inode));
+            }
             return Ok(Reply::Continue);
         };
         let entry = self.entry(&self.lookup_of(libc::AT_FDCWD, text.to_vec(), Use::Replace))?;

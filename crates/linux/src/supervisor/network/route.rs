@@ -15,11 +15,12 @@ use super::sockets::{Protocol, Socket};
 use crate::plan::Reach;
 use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Location, Object, path_of};
-use crate::supervisor::run::{Owner, SupervisedRun, Token};
+use crate::supervisor::ledger::Token;
+use crate::supervisor::run::{Owner, SupervisedRun};
 use crate::sys::sockets;
 
 /// Connections that failed leave their entries behind.
-const MOST_PROXY_CLIENTS: usize = 1 << 16;
+const MOST_CLIENTS: usize = 1 << 16;
 
 /// A permitted destination.
 pub(super) struct Route {
@@ -128,9 +129,8 @@ impl Call<'_> {
             refuse(0);
         }
         let (owner, depth) = self.least(|run| match run.limits().reach {
-            Reach::Private => Owner::Run,
             Reach::Open if is_unbounded(run) => Owner::Permitted,
-            _ => owner_of_all(run, &receivers),
+            _ => owner_of_all(run, &receivers, Token::Unix),
         });
         match owner {
             Owner::Stranger if receivers.is_empty() => Err(Errno::CONNREFUSED),
@@ -174,7 +174,7 @@ impl Call<'_> {
         let (owner, depth) = self.least(|run| match run.limits().reach {
             Reach::Loopback if socket.protocol == Protocol::Other => Owner::Stranger,
             Reach::Loopback if !is_proxy(run) && !is_host_port(run) => {
-                owner_of_all(run, &receivers)
+                owner_of_all(run, &receivers, Token::Internet)
             }
             _ => Owner::Run,
         });
@@ -199,11 +199,16 @@ impl Call<'_> {
             .iter()
             .find(|(port, _)| *port == to.port() && is_host_port(outermost));
         if let Some((_, stand_in)) = stand_in {
+            let clients = &mut outermost.owned().host_port_clients;
+            if clients.len() >= MOST_CLIENTS {
+                clients.clear();
+            }
+            clients.extend(fix_own_address(socket)?);
             return Ok(Some((Ipv4Addr::LOCALHOST, *stand_in).into()));
         }
         if is_proxy(outermost) {
             let clients = &mut outermost.owned().proxy_clients;
-            if clients.len() >= MOST_PROXY_CLIENTS {
+            if clients.len() >= MOST_CLIENTS {
                 clients.clear();
             }
             clients.insert(socket.inode);
@@ -235,6 +240,34 @@ impl SupervisedRun {
         let inode = self.terms.proxy.and_then(|proxy| Tables::OWN.connection(client, proxy));
         inode.is_some_and(|inode| self.owned().proxy_clients.remove(&inode))
     }
+
+    /// Whether this run made the connection from `client` to the stand-in for a host's port.
+    pub(crate) fn owns_host_port_client(&self, client: SocketAddr) -> bool {
+        self.owned().host_port_clients.remove(&client)
+    }
+
+    /// Whether all that listens at `port` belongs to runs that publish it.
+    pub(crate) fn may_publish_servers_at(&self, port: u16) -> bool {
+        let at = |host| Tables::OWN.receivers(SocketAddr::new(host, port), true);
+        let servers = Host::LOCALHOST.map(at).concat();
+        owner_of_all(self, &servers, Token::Published) != Owner::Stranger
+    }
+}
+
+/// The address from which `socket` will reach the loopback, unless it is connected already. It is
+/// settled beforehand, since a client may have sent all and gone before its connection is accepted.
+fn fix_own_address(socket: &Socket) -> Result<Option<SocketAddr>> {
+    if net::getpeername(&socket.file).is_ok() {
+        return Ok(None);
+    }
+    let own = || SocketAddr::try_from(net::getsockname(&socket.file)?);
+    let unbound = own()?;
+    if unbound.port() == 0 {
+        net::bind(&socket.file, &unbound)?;
+    }
+    let own = own()?;
+    let host = Some(own.ip().to_canonical()).filter(|host| !host.is_unspecified());
+    Ok(Some(SocketAddr::new(host.unwrap_or(Host::LOCALHOST[0]), own.port())))
 }
 
 fn is_unbounded(run: &SupervisedRun) -> bool {
@@ -242,12 +275,8 @@ fn is_unbounded(run: &SupervisedRun) -> bool {
 }
 
 /// Any of several receivers may get the connection, so all must be the run's.
-fn owner_of_all(run: &SupervisedRun, receivers: &[u64]) -> Owner {
-    receivers
-        .iter()
-        .map(|inode| run.owner(Token::of_socket(*inode)))
-        .min()
-        .unwrap_or(Owner::Stranger)
+fn owner_of_all(run: &SupervisedRun, receivers: &[u64], token: fn(u64) -> Token) -> Owner {
+    receivers.iter().map(|inode| run.owner(token(*inode))).min().unwrap_or(Owner::Stranger)
 }
 
 fn hosts_socket(path: &str) -> Denial {

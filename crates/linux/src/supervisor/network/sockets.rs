@@ -8,9 +8,9 @@ use rustix::io::{Errno, Result};
 use crate::plan::{Reach, abi};
 use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Facts, path_of};
+use crate::supervisor::ledger::Token;
 use crate::supervisor::operation::Span;
 use crate::supervisor::reply::Reply;
-use crate::supervisor::run::Token;
 use crate::sys::sockets;
 
 /// The size of `struct sockaddr_storage`.
@@ -83,13 +83,14 @@ impl Call<'_> {
         self.limits().landlock >= needed
     }
 
-    /// Claims `socket` where ports and abstract names are shared with strangers.
+    /// Claims `socket` where ports and abstract names are shared with strangers or other runs.
     pub(super) fn claim_socket(&self, socket: &Socket) {
-        let is_shared = |reach| {
-            reach == Reach::Loopback || (reach == Reach::Open && socket.protocol == Protocol::Unix)
-        };
-        for run in self.runs.iter().filter(|run| is_shared(run.limits().reach)) {
-            run.claim(Token::of_socket(socket.inode));
+        for run in self.runs {
+            if socket.protocol == Protocol::Unix {
+                run.claim(Token::Unix(socket.inode));
+            } else if run.limits().reach == Reach::Loopback {
+                run.claim(Token::Internet(socket.inode));
+            }
         }
     }
 
