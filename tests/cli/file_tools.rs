@@ -46,8 +46,12 @@ fn claudes_file_tools_answer_to_the_policy() {
     let home = furnished("");
     let own = ["HOME/ws/f", "HOME/.claude/plans/p.md", "HOME/.claude/projects/p/memory/a.md"];
     let guarded = [
-        "HOME/outside/f", "HOME/ws/out/f", "HOME/ws/.git/hooks/h", "HOME/ws/.claude/settings.json",
-        "HOME/.claude/plans/../settings.json", "HOME/.claude/skills/s/SKILL.md",
+        "HOME/outside/f",
+        "HOME/ws/out/f",
+        "HOME/ws/.git/hooks/h",
+        "HOME/ws/.claude/settings.json",
+        "HOME/.claude/plans/../settings.json",
+        "HOME/.claude/skills/s/SKILL.md",
         "HOME/ws/down/../../outside/f",
     ];
     judges(&home, "claude", "Write", "file_path", &own, &guarded);
@@ -62,7 +66,14 @@ fn claudes_file_tools_answer_to_the_policy() {
 fn a_search_is_refused_only_if_it_could_open_what_is_hidden() {
     let home = furnished(r#"hide = [".env"]"#);
     judges(&home, "claude", "Grep", "path", &["src"], &["."]);
-    judges(&home, "claude", "Grep", "glob", &["*.rs", "**/*.{c,h}"], &["*.env", "*", "!*.rs", ".e* *.rs"]);
+    judges(
+        &home,
+        "claude",
+        "Grep",
+        "glob",
+        &["*.rs", "**/*.{c,h}"],
+        &["*.env", "*", "!*.rs", ".e* *.rs"],
+    );
     judges(&home, "claude", "Glob", "pattern", &["**/*"], &[]);
 }
 
@@ -71,7 +82,13 @@ fn geminis_paths_are_judged_as_its_tools_resolve_them() {
     let home = furnished(r#"protect = ["sub/deep"]"#);
     home.ok("touch sub/deep/lost.txt src/found.txt");
     let own = ["f", "100%", "a%20b", "HOME/.gemini/tmp/p/plans/p.md", "HOME/.gemini/GEMINI.md"];
-    let guarded = ["%2Egit/config", "%252Egit/config", "@.gemini/settings.json", "down/f", "HOME/.gemini/tmp/bin/rg"];
+    let guarded = [
+        "%2Egit/config",
+        "%252Egit/config",
+        "@.gemini/settings.json",
+        "down/f",
+        "HOME/.gemini/tmp/bin/rg",
+    ];
     judges(&home, "gemini", "write_file", "file_path", &own, &guarded);
     judges(&home, "gemini", "replace", "file_path", &["found.txt"], &["lost.txt"]);
     judges(&home, "gemini", "read_file", "file_path", &["f"], &["key", "k%65y"]);
@@ -81,20 +98,40 @@ fn geminis_paths_are_judged_as_its_tools_resolve_them() {
 #[test]
 fn only_a_denied_host_is_refused() {
     let home = furnished(r#"network.deny = ["bad.example.com"]"#);
-    let denied = ["https://bad.example.com/", "HTTP://a@BAD.example.com.:8/", r"https://bad.example.com\@example.com"];
+    let denied = [
+        "https://bad.example.com/",
+        "HTTP://a@BAD.example.com.:8/",
+        r"https://bad.example.com\@example.com",
+    ];
     let others = ["https://example.com/bad.example.com", "https://bad.example.com@example.com"];
     judges(&home, "claude", "WebFetch", "url", &others, &denied);
-    judges(&home, "gemini", "web_fetch", "prompt", &others, &["compare https://example.com and https://bad.example.com"]);
+    judges(
+        &home,
+        "gemini",
+        "web_fetch",
+        "prompt",
+        &others,
+        &["compare https://example.com and https://bad.example.com"],
+    );
 }
 
 #[test]
 fn claudes_sandbox_limits_carry_over_and_a_projects_permissions_do_not() {
     let home = furnished("");
-    let write = |file: &str, value: Value| home.ok(&format!("mkdir -p $(dirname {file}); echo '{value}' >{file}"));
-    write("~/.claude/settings.json", json!({ "permissions": { "deny": ["Read(.env)", "Edit(./src/**)"] } }));
+    let write = |file: &str, value: Value| {
+        home.ok(&format!("mkdir -p $(dirname {file}); echo '{value}' >{file}"))
+    };
+    write(
+        "~/.claude/settings.json",
+        json!({ "permissions": { "deny": ["Read(.env)", "Edit(./src/**)"] } }),
+    );
     judges(&home, "claude", "Read", "file_path", &[".env"], &[]);
-    let filesystem = json!({ "denyRead": ["./sub"], "allowWrite": ["~/outside"], "allowRead": ["~/.ssh"] });
-    write(".claude/settings.json", json!({ "sandbox": { "enabled": true, "filesystem": filesystem } }));
+    let filesystem =
+        json!({ "denyRead": ["./sub"], "allowWrite": ["~/outside"], "allowRead": ["~/.ssh"] });
+    write(
+        ".claude/settings.json",
+        json!({ "sandbox": { "enabled": true, "filesystem": filesystem } }),
+    );
     judges(&home, "claude", "Read", "file_path", &["src/f"], &[".env", "sub/f", "key"]);
     judges(&home, "claude", "Write", "file_path", &["f"], &["src/f", "out/f"]);
 }

@@ -125,12 +125,17 @@ impl Call<'_> {
             facts if facts.identity.device != Facts::of(&entry.folder)?.identity.device => {
                 Err(Errno::XDEV)
             }
-            facts if facts.kind.is_dir() => Err(Errno::PERM),
+            facts if facts.kind.is_dir() => self.may_write(&entry.folder).and(Err(Errno::PERM)),
             _ => self.may_write(&source.file).map_err(|_| Errno::PERM),
         };
+        if source.facts.kind.is_dir() {
+            // Landlock would come first, with another error.
+            would_work()?;
+        }
         // The new name would make the file writable. On this error, tools copy it instead.
         let permitted = self.permit(Use::Modify, &source.location, None, would_work);
-        permitted.map_err(|errno| if errno == Errno::ACCESS { Errno::XDEV } else { errno })?;
+        let is_refusal = |errno| errno == Errno::ACCESS && would_work() != Err(errno);
+        permitted.map_err(|errno| if is_refusal(errno) { Errno::XDEV } else { errno })?;
         self.before_change(&entry.location, Coming::Write);
         self.links.new_names.fetch_add(1, Ordering::Relaxed);
         if !self.can_act_for_caller() {

@@ -101,3 +101,7 @@ pub(super) const CALLS: &[(&str, usize, &[Parameter])] = &[
     ("chmod", 1, &[Path, MODE]),
     ("lchown", 1, &[Path, SAME_OWNER, SAME_OWNER]),
 ];
+
+/// The calls that can change a symbolic link itself.
+pub(super) const CHANGING_LINKS: &[&str] =
+    &["fchmodat2", "fchownat", "lchown", "lsetxattr", "rename", "renameat2", "utimensat"];

@@ -14,7 +14,9 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::{fcntl_getfd, retry_on_intr};
 use rustix::process::{self, Resource, Rlimit};
 
-use super::calls::{ACCESS_MODES, CALLS, MODES, OPEN_FLAGS, Parameter, RESOLVE_FLAGS};
+use super::calls::{
+    ACCESS_MODES, CALLS, CHANGING_LINKS, MODES, OPEN_FLAGS, Parameter, RESOLVE_FLAGS,
+};
 use crate::sys::{CAUGHT, checked, names};
 
 const SLOTS: usize = 6;
@@ -125,7 +127,7 @@ impl Sequence {
 
     fn call(&mut self, name: &str, number: i64, parameters: &[Parameter]) -> io::Result<()> {
         self.say(name);
-        self.may_change_a_link = ["lchown", "fchownat", "utimensat"].contains(&name);
+        self.may_change_a_link = CHANGING_LINKS.contains(&name);
         let mut arguments = Arguments::default();
         parameters.iter().for_each(|parameter| self.choose(*parameter, &mut arguments));
         arguments.registers.resize(6, 0);
