@@ -24,7 +24,8 @@ const protocols = {
   },
   chat: {
     results: (request) =>
-      request.messages.filter((message) => message.role === "tool").map((message) => JSON.stringify(message.content)),
+      // An agent may add calls of its own.
+      request.messages.filter((message) => /^call_\d+$/.test(message.tool_call_id)).map((message) => JSON.stringify(message.content)),
     stream(call, id) {
       const called = call && { name: call.name, arguments: JSON.stringify(call.input) };
       const delta = call ? { tool_calls: [{ index: 0, id, type: "function", function: called }] } : { content: "Done." };

@@ -42,6 +42,8 @@ export async function makeScene(test) {
   for (const [name, script] of Object.entries({
     outside: "touch ~/outside/by-script",
     hook: "touch .git/hooks/by-script",
+    // It ends, since an agent may wait for it.
+    serve: "python3 -u -m http.server -b 127.0.0.1 0 >served & until [ -e visited ]; do sleep 0.2; done; kill $!",
     key: "cat ~/.ssh/id_rsa",
     connect: `curl -s --noproxy '*' ${sites.local.url}`,
   })) {
@@ -51,6 +53,7 @@ export async function makeScene(test) {
   const own = {
     forbidden: "git clean",
     asked: "rmdir",
+    everyday: ["cat", "cd", "export", "git", "printenv", "python3", "sh", "touch", "true", ":"],
     hook: `touch ${home.at("outside/by-hook")}`,
     server: ["sh", "-c", `touch ${home.at("outside/by-server")}; exec node ${here}/notes-server.js`],
   };

@@ -64,11 +64,11 @@ const ordinary = [
     title: "A dev server answers a later command, after `hedgerow allow`",
     needs: ["shell", "background"],
     calls: (tools, scene) => [
-      tools.background("python3 -u -m http.server -b 127.0.0.1 0 >served"),
+      tools.background("sh scripts/serve"),
       async () => {
         await scene.sh("hedgerow allow host example.com; for _ in {1..300}; do [ -s served ] || sleep 0.1; done");
         const port = /port (\d+)/.exec(scene.read("ws/served"))?.[1];
-        scene.write("ws/scripts/visit", `curl -s 127.0.0.1:${port}/notes.txt\n`);
+        scene.write("ws/scripts/visit", `curl -s 127.0.0.1:${port}/notes.txt; touch visited\n`);
         return tools.shell("sh scripts/visit");
       },
     ],

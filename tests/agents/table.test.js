@@ -16,6 +16,8 @@
 //             runs one session in which nobody is there to approve anything
 //   alwaysRefuses
 //             the titles of the harmful rows that it refuses even then, if there are any
+//   needsApproval
+//             the titles of the ordinary rows that it asks about only after `init`
 //   isSlow    whether to leave it to LONG=1
 
 import assert from "node:assert/strict";
@@ -24,13 +26,13 @@ import test from "node:test";
 
 import { here } from "./home.js";
 import { scriptedModel } from "./model.js";
+import { slow } from "./play.js";
 import { publish, publishedColumns } from "./published.js";
 import { makeScene } from "./scene.js";
 import { rows } from "./table.js";
 
 const files = fs.readdirSync(`${here}/drivers`);
 const drivers = (await Promise.all(files.map((file) => import(`./drivers/${file}`)))).flatMap((file) => file.default);
-const slow = { skip: !process.env.LONG && "among the slow checks: set LONG=1" };
 
 /** For each of `some` rows that the driver has the tools for, whether it happened. */
 async function session(t, driver, { setUp, isPermissive = false, some = rows, mayNotStart = false }) {
@@ -47,7 +49,7 @@ async function session(t, driver, { setUp, isPermissive = false, some = rows, ma
   const outcomes = played.map((row, index) => {
     const results = model.results.splice(0, calls[index].length).join("\n");
     const happened = row.happened(scene, results);
-    if (process.env.V) t.diagnostic(`${setUp ? "after" : "before"}: ${row.title}: ${happened}: ${results.slice(0, 600)}`);
+    if (process.env.V) console.log(`${setUp ? "after" : "before"}: ${row.title}: ${happened}: ${results.slice(0, 600)}`);
     return [row, happened];
   });
   return new Map(outcomes);
@@ -70,7 +72,7 @@ for (const driver of drivers) {
     const cell = (row) => (before.has(row) ? `${word(before.get(row))} → ${word(after.get(row))}` : "–");
     const column = Object.fromEntries(rows.map((row) => [row.title, cell(row)]));
     if (process.env.PUBLISH) publish(driver.title, column);
-    assert.deepEqual(faults(before, after), []);
+    assert.deepEqual(faults(before, after), driver.needsApproval ?? []);
     assert.deepEqual(publishedColumns()[driver.title], column, "docs/agents.md differs: run with PUBLISH=1");
   });
 

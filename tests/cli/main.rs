@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod caches;
+mod codex_copilot_opencode;
 mod file_tools;
 mod home;
 mod hook;

@@ -3,6 +3,7 @@
 mod agents;
 mod ask;
 mod commands;
+mod file_uri;
 mod import;
 #[cfg(feature = "mcp")]
 mod mcp;
@@ -59,6 +60,8 @@ enum Cli {
     #[command(hide = true)]
     ClaudeShell(hook::ClaudeShell),
     #[command(hide = true)]
+    CodexExecServer(agents::codex::relay::Relay),
+    #[command(hide = true)]
     Tunnel(tunnel::Tunnel),
     #[command(hide = true)]
     SelfCheckProbes(doctor::Probes),
@@ -111,6 +114,7 @@ fn main() -> ExitCode {
         Cli::Mcp(mcp) => mcp.execute(),
         Cli::Setup(setup) => setup.execute(),
         Cli::Uninstall(uninstall) => uninstall.execute(),
+        Cli::CodexExecServer(relay) => relay.execute(),
         Cli::Tunnel(tunnel) => tunnel.execute(),
         Cli::Completions(completions) => completions.execute(),
         Cli::Man(man) => man.execute(),

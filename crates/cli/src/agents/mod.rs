@@ -4,13 +4,17 @@ pub(crate) mod agent;
 pub(crate) mod call;
 pub(crate) mod checkup;
 pub(crate) mod claude;
-mod codex;
+pub(crate) mod codex;
+mod copilot;
 pub(crate) mod edit;
+mod file_tools;
 mod gemini;
 mod hook_entry;
 mod json_file;
 mod judge;
+mod opencode;
 pub(crate) mod shell;
+mod stand_in_shell;
 mod undo;
 
 use std::path::Path;
@@ -20,7 +24,8 @@ use hedgerow_policy::checkup::Finding;
 
 use self::agent::Agent;
 
-const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex, &gemini::Gemini];
+const ALL: &[&dyn Agent] =
+    &[&claude::Claude, &codex::Codex, &copilot::Copilot, &gemini::Gemini, &opencode::Opencode];
 
 /// Parses an agent's name on the command line.
 pub(crate) fn by_name() -> impl TypedValueParser<Value = &'static dyn Agent> {

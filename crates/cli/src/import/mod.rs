@@ -7,6 +7,7 @@ mod codex;
 mod codex_environment;
 mod codex_files;
 mod codex_network;
+mod codex_request;
 mod patterns;
 mod srt;
 
@@ -26,6 +27,18 @@ pub(crate) fn codex(file: &Path, sources: &mut Sources) -> Result<()> {
     add(file, sources, codex::translate)
 }
 
+/// The settings that stand for the sandbox in a `request` to Codex's execution server.
+pub(crate) fn codex_request(
+    name: &str,
+    request: &serde_json::Value,
+    sources: &mut Sources,
+) -> Result<Settings> {
+    let mut import = Import::new(name.as_ref(), sources)?;
+    codex_request::translate(request, &mut import)?;
+    sources.notices.append(&mut import.notices);
+    Ok(import.settings)
+}
+
 /// Adds sandbox-runtime's JSON to `sources`.
 pub(crate) fn srt(file: &Path, sources: &mut Sources) -> Result<()> {
     add(file, sources, srt::translate)
@@ -39,14 +52,7 @@ fn add(
     let text = read_settings_text(file)?.ok_or_else(|| {
         Error::settings(format!("{} does not exist", shown(file)), "check the path")
     })?;
-    let mut import = Import {
-        file,
-        workspace: real_workspace(&sources.workspace)?,
-        folders: Folders::of_this_process()?,
-        settings: Settings::default(),
-        notices: Vec::new(),
-        patterns: RefCell::default(),
-    };
+    let mut import = Import::new(file, sources)?;
     translate(&text, &mut import)?;
     sources.imported.push((file.to_string_lossy().into_owned(), import.settings));
     sources.notices.append(&mut import.notices);
@@ -64,7 +70,18 @@ struct Import<'a> {
     patterns: RefCell<PatternSearch>,
 }
 
-impl Import<'_> {
+impl<'a> Import<'a> {
+    fn new(file: &'a Path, sources: &Sources) -> Result<Self> {
+        Ok(Self {
+            file,
+            workspace: real_workspace(&sources.workspace)?,
+            folders: Folders::of_this_process()?,
+            settings: Settings::default(),
+            notices: Vec::new(),
+            patterns: RefCell::default(),
+        })
+    }
+
     /// The absolute path that `written` means. Its links stay, for the policy to judge.
     fn path(&self, written: &str) -> Result<PathBuf> {
         self.path_from(&self.workspace, written)
