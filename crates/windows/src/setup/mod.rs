@@ -14,5 +14,7 @@ mod provisioner;
 mod removal;
 
 pub use install::SetupOptions;
+#[cfg(any(windows, test))]
 pub(crate) use machine::{Machine, Principal};
+#[cfg(any(windows, test))]
 pub(crate) use provisioner::Provisioner;
