@@ -7,7 +7,8 @@ use std::sync::Arc;
 use hedgerow_policy::launch::Outline;
 use hedgerow_policy::text::shell_word;
 use hedgerow_policy::{
-    Backend, Denial, Entry, Guarantees, Mode, Origin, Reason, Result, Sources, Use, real_path,
+    Action, Backend, Denial, Entry, Guarantees, Mode, Origin, Reason, Result, Sources, Use,
+    real_path,
 };
 
 use crate::caches::Caches;
@@ -60,8 +61,17 @@ impl Policy {
         let path = real_path(&self.workspace().join(path));
         let is_new = Entry::at(&path) == Entry::Absent
             && path != self.resolved.temp
-            && path != self.resolved.cache;
-        self.check_path(if is_new { Use::MakeOrRemoveFolder } else { Use::Modify }, &path)
+            && path != self.resolved.cache
+            && !self.resolved.roots_to_create.contains(&path);
+        let usage = match is_new {
+            true if self.resolved.paths.allows(Use::MakeOrRemoveFolder, &path) => {
+                Use::MakeOrRemoveFolder
+            }
+            // The remedy must hold for a file too.
+            true => Use::Replace,
+            false => Use::Modify,
+        };
+        self.check_path(usage, &path)
     }
 
     /// Whether a command could reach `target`: a URL, or `HOST[:PORT]` with 443 as the usual
@@ -182,8 +192,8 @@ impl Decision {
 
     /// A denial that `option`, given the path `target`, would lift.
     fn refused(target: &str, rule: &str, option: &str) -> Self {
-        let remedy = Some(format!("{option} {}", shell_word(target)));
-        Self { target: target.to_owned(), rule: rule.to_owned(), remedy }
+        let remedy = format!("{option} {}", shell_word(target));
+        Self::denied(Denial::new(Action::Connect, target, rule, remedy))
     }
 
     fn denied(denial: Denial) -> Self {

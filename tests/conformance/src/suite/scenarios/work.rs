@@ -108,7 +108,10 @@ fn doctor_agrees_with_the_report(world: &World) {
 fn exit_codes_pass_through_silently(world: &World) {
     for code in [0, 3, 255] {
         let run = world.confined("", &format!("say own words; exit {code}")).exited(code);
-        assert!(run.stderr == "own words\n" && run.report["exit_code"] == code, "{run}");
+        // A failure also names the credentials that the suite's environment holds.
+        let is_hint = |line: &&str| code != 0 && line.starts_with("hedgerow: left out");
+        let said: Vec<_> = run.stderr.lines().filter(|line| !is_hint(line)).collect();
+        assert!(said == ["own words"] && run.report["exit_code"] == code, "{run}");
     }
 }
 
