@@ -1,6 +1,6 @@
 use std::fs;
 
-use hedgerow_policy::{Access, Entry, ErrorKind, Level, Reason, Rule, Settings, Sources};
+use hedgerow_policy::{Access, Entry, ErrorKind, Level, Origin, Reason, Rule, Settings, Sources};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;

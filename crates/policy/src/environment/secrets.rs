@@ -55,7 +55,7 @@ pub(crate) fn is_named_as_secret(name: &str, value: &str) -> bool {
     let is_public = has(&["PUBLIC", "PUBLISHABLE"]) && last.eq_ignore_ascii_case("KEY");
     let is_plain_address = is_one_of(last, &ADDRESS_WORDS) && !value.contains(['?', '@']);
     let describes = is_one_of(last, &DESCRIBING_WORDS) || (is_plain_address && !is_private);
-    !((is_public && !is_private) || (describes && !has_random_run(value, 20)))
+    (is_private || !is_public) && (!describes || has_random_run(value, 20))
 }
 
 /// Whether `text` holds a private key, or a token of a well-known service.
