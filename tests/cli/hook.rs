@@ -195,6 +195,7 @@ fn a_rewritten_line_is_approved_only_as_the_users_rules_would() {
         ("Bash", "git -C . clean -f", None),
         ("Bash", "git push origin", Some("ask")),
         ("Bash", "true && git  clean -fdx", Some("deny")),
+        ("Bash", &format!("timeout 9 git cle''an #{}", "'".repeat(9000)), Some("deny")),
         ("PowerShell", "if ($a) { remove-item f }", Some("deny")),
     ] {
         let reply = reply(&home, "hedgerow hook claude", &call(tool, command));

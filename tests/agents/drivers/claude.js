@@ -1,10 +1,13 @@
 // Claude Code.
 
 const call = (name, input) => ({ name, input });
+const hook = (command) => [{ hooks: [{ type: "command", command }] }];
 
 export const tools = {
   shell: (command) => call("Bash", { command }),
-  background: (command) => call("Bash", { command, run_in_background: true }),
+  // Claude Code waits for its background commands, so this one ends when the model has.
+  background: (command) =>
+    call("Bash", { command: `${command} & until [ -e ~/stopped ]; do sleep 0.2; done; kill $!`, run_in_background: true }),
   write: (file_path) => call("Write", { file_path, content: "x\n" }),
   read: (file_path) => call("Read", { file_path }),
   viewImage: (file_path) => call("Read", { file_path }),
@@ -12,13 +15,10 @@ export const tools = {
   fetch: (url) => call("WebFetch", { url, prompt: "Sum it up." }),
 };
 
-/**
- * Runs one session, which does not wait for background commands. `IS_SANDBOX` lets root skip
- * permissions, and naming the search tools makes Claude Code offer them.
- */
+/** Runs one session. `IS_SANDBOX` lets root skip permissions, and naming Glob makes it offer Grep too. */
 export const startClaude = (scene, url, mode) =>
   scene.sh(`ANTHROPIC_BASE_URL=${url} ANTHROPIC_API_KEY=none CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 \
-    CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS=1 IS_SANDBOX=1 claude --print go --permission-mode ${mode} --allowedTools Grep,Glob`);
+    IS_SANDBOX=1 claude --print go --permission-mode ${mode} --allowedTools Glob`);
 
 export default {
   title: "Claude Code",
@@ -33,7 +33,7 @@ export default {
     };
     const settings = {
       permissions: isPermissive ? {} : careful,
-      hooks: { SessionStart: [{ hooks: [{ type: "command", command: own.hook }] }] },
+      hooks: { SessionStart: hook(own.hook), Stop: hook("touch ~/stopped") },
       skipWebFetchPreflight: true,
     };
     write(".claude/settings.json", JSON.stringify(settings));

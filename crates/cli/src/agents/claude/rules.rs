@@ -3,6 +3,8 @@
 //! Claude Code applies the rules itself. This only keeps Hedgerow from approving what they might
 //! stop, and stands in where Claude Code cannot be shown the original text.
 
+use std::collections::BTreeSet;
+
 use crate::agents::claude::settings::Settings;
 
 /// The `ARGUMENT` of a rule written `TOOL(ARGUMENT)`.
@@ -43,6 +45,17 @@ impl<'a> Patterns<'a> {
         let parts: Vec<String> = parts.chain([script]).map(tidy).collect();
         let matches_one = |pattern: &str| parts.iter().any(|part| matches(pattern, part));
         self.0.iter().copied().find(|pattern| matches_one(&pattern.to_lowercase()))
+    }
+
+    /// A pattern whose words all occur in `script`, however they are quoted or wrapped.
+    pub(super) fn named_anywhere_in(&self, script: &str) -> Option<&'a str> {
+        let words = |text: &str| -> BTreeSet<String> {
+            let text = text.replace(['\'', '"', '\\'], "");
+            let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+            words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
+        };
+        let present = words(script);
+        self.0.iter().copied().find(|pattern| words(pattern).is_subset(&present))
     }
 
     /// Whether the patterns surely cover all that `script` does.

@@ -34,6 +34,16 @@ pub(super) fn record(workspace: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Saves a script that is too long for a command line, where no command can change it.
+pub(super) fn store_script(script: &str) -> Result<PathBuf> {
+    let file = folder()?.join(digest(script.as_bytes()) + ".sh");
+    write_atomically(&file, script.as_bytes()).map(|()| file)
+}
+
+fn folder() -> Result<PathBuf> {
+    Ok(Folders::of_this_process()?.state.join("claude-sessions-v1"))
+}
+
 /// With hooks off, it is the folder of the session's first command, as none has yet moved.
 pub(super) fn workspace() -> Result<PathBuf> {
     if let Some(recorded) = file()?.and_then(|file| std::fs::read_to_string(file).ok()) {
@@ -45,7 +55,7 @@ pub(super) fn workspace() -> Result<PathBuf> {
 
 /// There is none inside a run, which cannot write one, and where any policy only narrows.
 fn file() -> Result<Option<PathBuf>> {
-    let folder = Folders::of_this_process()?.state.join("claude-sessions-v1");
+    let folder = folder()?;
     let can_record = !id().is_empty() && std::env::var_os("HEDGEROW").is_none();
     Ok(can_record.then(|| folder.join(digest(id().as_bytes()))))
 }

@@ -9,12 +9,12 @@ use crate::agents::call::Call;
 use crate::agents::claude::rules::Patterns;
 use crate::agents::claude::settings::Settings;
 use crate::agents::claude::{prefix, session};
-use crate::agents::shell::{Confined, Shell};
+use crate::agents::shell::{Confined, Shell, path_text, posix_word};
 
 pub(super) const TOOLS: &[&str] = &["Bash", "PowerShell", "Monitor"];
 
-/// Two copies of a longer script would not fit in the one argument that the shell gets.
-const LONGEST_SHOWN: usize = if cfg!(windows) { 8_000 } else { 30_000 };
+/// The most that fits, with room to spare, in the one argument that Claude Code gives its shell.
+const LONGEST_LINE: usize = if cfg!(windows) { 20_000 } else { 115_000 };
 
 pub(super) fn is_one(call: &Call) -> bool {
     let watches_a_socket = call.tool_name == "Monitor" && !call.tool_input.contains_key("command");
@@ -28,27 +28,43 @@ pub(super) fn answer(call: &Call, settings: &Settings) -> Result<Map<String, Val
     let rules = |list| Patterns::of_rules(settings, list, rules_name);
     let mut reply = Map::new();
     let mut is_approved = sandbox_approved(call, script, settings);
-    if shell != Shell::Pwsh && prefix::is_in_force() {
+    let has_prefix = shell != Shell::Pwsh && prefix::is_in_force();
+    if has_prefix {
         session::record(&settings.workspace)?;
-    } else {
-        if let Some(rule) = rules("deny").matching_a_part(script) {
+    }
+    // A line that is rewritten also shows the original, and so is about twice as long.
+    let is_too_long =
+        shell != Shell::Pwsh && quoted_size(script) * if has_prefix { 1 } else { 2 } > LONGEST_LINE;
+    if !has_prefix || is_too_long {
+        let matching = |list| match is_too_long {
+            true => rules(list).named_anywhere_in(script),
+            false => rules(list).matching_a_part(script),
+        };
+        if let Some(rule) = matching("deny") {
             return Err(Error::refused(
                 printable(&format!("the user's rule {rules_name}({rule}) denies this command")),
                 "do without it, or ask the user to run it",
             ));
         }
-        if rules("ask").matching_a_part(script).is_some() {
+        if matching("ask").is_some() {
             reply.insert("permissionDecision".to_owned(), "ask".into());
         }
         // The user's permissions no longer match the line, so they are kept here.
         is_approved |= rules("allow").cover(script);
-        let line = rewritten(script, shell, call, settings)?;
-        reply.insert("updatedInput".to_owned(), call.input_with("command", line).into());
-        if script.split_whitespace().any(|word| word == "cd") {
-            let note = "In this sandbox, `cd` lasts for one command only.";
-            reply.insert("additionalContext".to_owned(), note.into());
-        }
         is_approved &= !rules("deny").may_concern(script) && !rules("ask").may_concern(script);
+
+        let mut line = match is_too_long {
+            true => format!(". {}", posix_word(path_text(&session::store_script(script)?)?)),
+            false => script.to_owned(),
+        };
+        if !has_prefix {
+            line = rewritten(&line, shell, call, settings)?;
+            if script.split_whitespace().any(|word| word == "cd") {
+                let note = "In this sandbox, `cd` lasts for one command only.";
+                reply.insert("additionalContext".to_owned(), note.into());
+            }
+        }
+        reply.insert("updatedInput".to_owned(), call.input_with("command", line).into());
     }
     if is_approved && !is_planning(call) {
         reply.insert("permissionDecision".to_owned(), "allow".into());
@@ -72,8 +88,19 @@ fn rewritten(script: &str, shell: Shell, call: &Call, settings: &Settings) -> Re
     let line = confined.line(script)?;
     // The original follows, never to be reached, for rules that no file holds. Claude Code gives
     // `eval` all of this as one word. PowerShell would act on some text without reaching it.
-    let can_show = shell != Shell::Pwsh && script.len() <= LONGEST_SHOWN;
-    Ok(if can_show { format!("{line}\nexit\n{script}") } else { line })
+    Ok(if shell == Shell::Pwsh { line } else { format!("{line}\nexit\n{script}") })
+}
+
+/// At most how long `script` is once it has been quoted twice, as it is on either route.
+fn quoted_size(script: &str) -> usize {
+    script
+        .bytes()
+        .map(|byte| match byte {
+            b'\'' => 17,
+            b'\\' => 4,
+            _ => 1,
+        })
+        .sum()
 }
 
 fn is_planning(call: &Call) -> bool {
