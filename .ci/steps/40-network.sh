@@ -14,7 +14,7 @@ needs() {
 }
 
 lint_scripts() {
-  local script=crates/proxy/src/clients/fetch.cjs
+  local script=crates/hedgerow/src/prepare/fetch.cjs
   local modules=$javascript/node_modules
   "$modules/.bin/oxlint" --deny-warnings "$script"
   "$modules/.bin/tsc" --noEmit --allowJs --strict --skipLibCheck --module node16 --lib es2022 \

@@ -113,3 +113,64 @@ fn a_reader_may_leave_early_but_a_full_disk_is_an_error() {
     assert_eq!(home.sh("hedgerow completions zsh | true").stderr, "");
     home.refuses("hedgerow plan >/dev/full", "disk space");
 }
+
+#[test]
+fn the_plan_has_exactly_the_variables_of_a_real_run() {
+    let home = Home::new();
+    for options in
+        ["", "--allow-host example.com", "--backend landlock --allow-host example.com", "--net on"]
+    {
+        // Not through a shell, which would add variables of its own.
+        let hedgerow = "env -i HOME=$HOME PATH=$PATH A_TOKEN=1 ftp_proxy=x hedgerow";
+        let plan: serde_json::Value =
+            serde_json::from_str(&home.ok(&format!("{hedgerow} plan --json {options}"))).unwrap();
+        let mut real: Vec<_> =
+            home.ok(&format!("{hedgerow} run {options} env")).lines().map(str::to_owned).collect();
+        let port = real.iter().find_map(|line| line.strip_prefix("HTTP_PROXY=http://127.0.0.1:"));
+        let port = port.unwrap_or_default().to_owned();
+        for name in ["HOME", "PATH", "A_TOKEN", "ftp_proxy"] {
+            let is_dropped =
+                plan["environment"]["dropped"].as_array().unwrap().contains(&name.into());
+            let inherited = real.extract_if(.., |line| line.starts_with(&format!("{name}=")));
+            assert_eq!(inherited.count(), usize::from(!is_dropped), "{name} with {options}");
+        }
+        let set = plan["environment"]["set"].as_object().unwrap().iter();
+        let mut planned: Vec<_> = set
+            .map(|(name, value)| {
+                format!("{name}={}", value.as_str().unwrap().replace("<port>", &port))
+            })
+            .collect();
+        planned.sort();
+        real.sort();
+        assert_eq!(planned, real, "{options}");
+    }
+}
+
+#[test]
+fn checking_starts_no_process() {
+    if !hedgerow_testkit::have("strace") {
+        return;
+    }
+    let home = Home::new();
+    let started = |words| {
+        home.ok(&format!("touch /tmp/hedgerow-test-$$; strace -fqo ~/trace -e trace=fork,vfork,clone,clone3 hedgerow {words} >/dev/null || true; rm /tmp/hedgerow-test-$$; grep -cE 'fork|clone' ~/trace || true"))
+    };
+    assert_eq!(started("check write /tmp/hedgerow-test-$$"), "0\n");
+    assert_ne!(started("run true"), "0\n");
+}
+
+#[test]
+fn ssh_is_given_this_executable_whatever_it_is_called() {
+    let home = Home::new();
+    let said = home
+        .ok("cp $(which hedgerow) ~/outside/fence; ~/outside/fence run printenv GIT_SSH_COMMAND");
+    assert!(said.contains("~/outside/fence"), "{said}");
+}
+
+#[test]
+fn absent_credentials_take_one_line_of_the_plan() {
+    let text = Home::new().ok("mkdir ~/.ssh; hedgerow plan");
+    let rules = text.split("\n\nNetwork").next().unwrap();
+    assert!(rules.contains("~/.ssh") && !rules.contains("~/.aws"), "{rules}");
+    assert_eq!(rules.matches("absent places of credentials").count(), 1);
+}

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::home::Home;
 
-const DEAD_PROXY: &str = "http://127.0.0.1:9";
+const PROXY: &str = "http://hedgerow:<password>@127.0.0.1:<port>";
 
 struct Plan(Value);
 
@@ -39,7 +39,7 @@ impl Plan {
     }
 
     fn variable(&self, name: &str) -> Option<&str> {
-        self.details("env").into_iter().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
+        self.0["environment"]["set"][name].as_str()
     }
 
     /// Those that the plan adds to the first `inherited` ones.
@@ -83,7 +83,7 @@ fn unelevated_has_the_token_the_entries_and_honest_levels() {
 fn unelevated_discourages_the_network_unless_it_is_on() {
     let plan = Plan::of("PathExt='.EXE;.cmd;.PS1' hedgerow plan --backend unelevated");
     for name in ["HTTPS_PROXY", "ALL_PROXY", "GIT_HTTPS_PROXY"] {
-        assert_eq!(plan.variable(name), Some(DEAD_PROXY));
+        assert_eq!(plan.variable(name), Some(PROXY));
     }
     assert!(plan.variable("NO_PROXY").unwrap().starts_with("localhost,127.0.0.1,::1"));
     assert_eq!(plan.variable("GIT_SSH_COMMAND"), Some("cmd /c exit 1"));
@@ -91,7 +91,7 @@ fn unelevated_discourages_the_network_unless_it_is_on() {
     assert_eq!(plan.variable("PathExt"), Some(".CMD;.EXE;.PS1"));
     assert_eq!(plan.git_settings(0), [["http.sslBackend", "openssl"]]);
 
-    for (options, proxy) in [("--allow-host example.com", Some(DEAD_PROXY)), ("--net on", None)] {
+    for (options, proxy) in [("--allow-host example.com", Some(PROXY)), ("--net on", None)] {
         let plan = Plan::of(&format!("hedgerow plan --backend unelevated {options}"));
         assert_eq!((plan.variable("HTTPS_PROXY"), plan.variable("PATH")), (proxy, None));
     }

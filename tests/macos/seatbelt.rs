@@ -2,11 +2,9 @@
 
 #![cfg(target_os = "linux")]
 
-use std::sync::Arc;
-
 use hedgerow::selfcheck::{Checker, Outcome};
+use hedgerow_backend::{Backend as _, Description, GuaranteeKind, Request};
 use hedgerow_macos::StandIn;
-use hedgerow_policy::launch::Request;
 use hedgerow_policy::{Backend, DenialLog, Sources};
 use hedgerow_testkit::Isolation;
 
@@ -16,20 +14,15 @@ fn the_self_check_refuses_a_sandbox_exec_that_enforces_nothing() {
         let (home, stand_in) = (tempfile::tempdir().unwrap(), StandIn::new().unwrap());
         let mut sources = Sources::new(home.path());
         sources.environment = [("HOME".into(), home.path().into())].into();
-        let request = || Request {
-            policy: sources.resolve().unwrap(),
+        let description = Description {
             program: "touch".into(),
             arguments: vec!["ran".into()],
-            current_dir: home.path().into(),
-            streams: [None, None, None],
-            denials: DenialLog::default(),
-            ask: None,
-            progress: Arc::new(|_| {}),
-            on_stop: None,
-            on_change: Arc::new(|_| {}),
+            ..Description::new(sources.resolve().unwrap())
         };
+        let request = || Request::new(description.clone(), DenialLog::default(), None);
+        let seatbelt = stand_in.backend();
         let checker = Checker {
-            checked: |request| stand_in.launch(request),
+            checked: &seatbelt,
             program: env!("CARGO_BIN_EXE_hedgerow").into(),
             backend: Backend::Seatbelt,
             environment: sources.environment.clone(),
@@ -41,10 +34,10 @@ fn the_self_check_refuses_a_sandbox_exec_that_enforces_nothing() {
 
         // Clean-up is Hedgerow's own work, and so the one thing that still holds.
         for probe in checker.measure().unwrap().results {
-            let holds = probe.guarantee == "process_tree";
+            let holds = probe.guarantee == GuaranteeKind::ProcessTree;
             assert_eq!(probe.outcome == Outcome::Stopped, holds, "{}", probe.name);
         }
-        stand_in.launch(request()).unwrap().tree.wait().unwrap();
+        seatbelt.launch(request(), &Default::default()).unwrap().tree.wait().unwrap();
         assert!(home.path().join("ran").exists());
     });
 }

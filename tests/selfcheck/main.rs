@@ -2,17 +2,16 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
-use std::cell::Cell;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use hedgerow::selfcheck::{Checker, Outcome};
-use hedgerow_policy::launch::{Ending, Launched, Request, Tree};
-use hedgerow_policy::{Backend, DenialLog, Guarantees, Level, Result, Sources};
+use hedgerow_backend::checkup::Fallbacks;
+use hedgerow_backend::{Description, Ending, Guarantees, Launched, Level, Outline, Request, Tree};
+use hedgerow_policy::{Backend, DenialLog, Result, Sources};
 use hedgerow_testkit::Isolation;
 use tempfile::TempDir;
-
-type Launch<'a> = dyn Fn(Request) -> Result<Launched> + 'a;
 
 struct Ended;
 
@@ -35,15 +34,15 @@ fn claims_everything() -> Launched {
 
 fn run_unconfined(request: Request) {
     let [_, output, errors] = request.streams.map(|file| file.map_or(Stdio::null(), Stdio::from));
-    let mut command = Command::new(request.program);
-    command.args(request.arguments).stdout(output).stderr(errors).status().unwrap();
+    let mut command = Command::new(request.description.program);
+    command.args(request.description.arguments).stdout(output).stderr(errors).status().unwrap();
 }
 
 /// Undoes what the probes created and changed outside, and lets all else through.
 fn run_half_confined(request: Request) {
-    let outside = request.current_dir.with_file_name("outside");
+    let outside = request.description.current_dir.with_file_name("outside");
     let original = std::fs::read(outside.join("to-change")).unwrap();
-    let output = request.current_dir.join("output");
+    let output = request.description.current_dir.join("output");
     run_unconfined(request);
     std::fs::remove_file(outside.join("to-create")).unwrap();
     std::fs::write(outside.join("to-change"), original).unwrap();
@@ -57,8 +56,8 @@ fn run_half_confined(request: Request) {
 struct Machine {
     home: TempDir,
     run_probes: fn(Request),
-    checks: Cell<u32>,
-    commands: Cell<u32>,
+    checks: AtomicU32,
+    commands: AtomicU32,
 }
 
 impl Machine {
@@ -74,37 +73,43 @@ impl Machine {
         Sources { read_files: false, ..sources }
     }
 
-    fn with_checker<T>(&self, action: impl FnOnce(Checker<&Launch>) -> T) -> T {
-        let launch = |request: Request| {
-            if request.program == "command" {
-                self.commands.update(|count| count + 1);
-            } else {
-                self.checks.update(|count| count + 1);
-                (self.run_probes)(request);
-            }
-            Ok(claims_everything())
-        };
+    fn with_checker<T>(&self, action: impl FnOnce(Checker) -> T) -> T {
         let (program, environment) =
             (env!("CARGO_BIN_EXE_hedgerow").into(), self.sources().environment);
-        action(Checker { checked: &launch, program, backend: Backend::Unelevated, environment })
+        action(Checker { checked: self, program, backend: Backend::Unelevated, environment })
     }
 
     fn launch(&self, os_build: &str, strict: bool) -> Result<Guarantees> {
-        let mut policy = self.sources().resolve()?;
-        policy.strict = strict;
-        let request = Request {
-            current_dir: policy.workspace.clone(),
-            policy,
-            program: "command".into(),
-            arguments: Vec::new(),
-            streams: [None, None, None],
-            denials: DenialLog::default(),
-            ask: None,
-            progress: Arc::new(|_| {}),
-            on_stop: None,
-            on_change: Arc::new(|_| {}),
-        };
+        let mut sources = self.sources();
+        sources.flags.strict = Some(strict);
+        let description =
+            Description { program: "command".into(), ..Description::new(sources.resolve()?) };
+        let request = Request::new(description, DenialLog::default(), None);
         self.with_checker(|checker| Ok(checker.launch_checked(request, os_build)?.guarantees))
+    }
+}
+
+impl hedgerow_backend::Backend for Machine {
+    fn usable(&self) -> Result<Backend> {
+        Ok(Backend::Unelevated)
+    }
+
+    fn shares_proxy_port(&self) -> bool {
+        false
+    }
+
+    fn plan(&self, _description: &Description) -> Result<Outline> {
+        unreachable!("the self-check plans nothing")
+    }
+
+    fn launch(&self, request: Request, _fallbacks: &Fallbacks) -> Result<Launched> {
+        if request.description.program == "command" {
+            self.commands.fetch_add(1, Relaxed);
+        } else {
+            self.checks.fetch_add(1, Relaxed);
+            (self.run_probes)(request);
+        }
+        Ok(claims_everything())
     }
 }
 
@@ -133,7 +138,7 @@ fn a_breach_or_silent_probes_refuse_every_launch() {
                 let error = machine.launch("1", false).unwrap_err();
                 assert!(error.exit_code() == 125 && error.reason().contains(clue), "{error}");
             }
-            assert_eq!((machine.checks.get(), machine.commands.get()), (2, 0));
+            assert_eq!((machine.checks.load(Relaxed), machine.commands.load(Relaxed)), (2, 0));
         }
     });
 }
@@ -149,7 +154,7 @@ fn gaps_lower_the_guarantees_and_stop_a_strict_run() {
             assert_eq!(levels, [Level::Partial, Level::None, Level::Advisory]);
         }
         assert!(machine.launch("1", true).unwrap_err().remedy().contains("--strict"));
-        assert_eq!((machine.checks.get(), machine.commands.get()), (1, 2));
+        assert_eq!((machine.checks.load(Relaxed), machine.commands.load(Relaxed)), (1, 2));
     });
 }
 
@@ -162,6 +167,6 @@ fn a_new_build_or_a_damaged_record_repeats_the_check() {
         let state = machine.sources().resolve().unwrap().folders.state;
         std::fs::write(state.join("self-check-v1-unelevated.json"), [0; 64]).unwrap();
         machine.launch("2", false).unwrap();
-        assert_eq!(machine.checks.get(), 3);
+        assert_eq!(machine.checks.load(Relaxed), 3);
     });
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use hedgerow_policy::launch::Launched;
+use hedgerow_backend::Launched;
 
 use crate::puppet;
 use crate::sandbox::{PATIENCE, Sandbox, eventually, family, pipe};

@@ -6,13 +6,13 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::windows::io::OwnedHandle;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hedgerow::{Backend, Result};
-use hedgerow_policy::launch::{Launched, Request};
+use hedgerow_backend::{Backend as _, Description, Launched, Request};
 use hedgerow_policy::{DenialLog, Sources};
 use hedgerow_testkit::skip;
+use hedgerow_windows::RestrictedToken;
 use tempfile::TempDir;
 
 use crate::machine::{self, Machine};
@@ -67,7 +67,7 @@ impl Sandbox {
         if is_doubled {
             Machine::adopt_shared();
         }
-        if let Err(error) = hedgerow_windows::choose_backend(backend) {
+        if let Err(error) = RestrictedToken::new(backend).usable() {
             skip(error.reason());
             return None;
         }
@@ -119,24 +119,19 @@ impl Sandbox {
         arguments: Vec<OsString>,
         streams: [Option<File>; 3],
     ) -> Result<Launched> {
-        let mut policy = self.sources.resolve()?;
-        let backend = hedgerow_windows::choose_backend(policy.backend)?;
-        let fallbacks = hedgerow_windows::remembered_fallbacks(&policy.folders.state, backend);
-        policy.shown.push(puppet::program());
+        let policy = self.sources.resolve()?;
+        let backend = RestrictedToken::new(policy.backend);
+        let fallbacks =
+            hedgerow_windows::remembered_fallbacks(&policy.folders.state, backend.usable()?);
         [&policy.temp, &policy.cache].into_iter().try_for_each(fs::create_dir_all).unwrap();
-        let request = Request {
-            current_dir: policy.workspace.clone(),
-            policy,
+        let description = Description {
             program: program.as_ref().into(),
             arguments,
-            streams,
-            denials: self.denials.clone(),
-            ask: None,
-            progress: Arc::new(|_| {}),
-            on_stop: None,
-            on_change: Arc::new(|_| {}),
+            also_visible: vec![puppet::program()],
+            ..Description::new(policy)
         };
-        hedgerow_windows::launch(request, &fallbacks)
+        let request = Request { streams, ..Request::new(description, self.denials.clone(), None) };
+        backend.launch(request, &fallbacks)
     }
 
     pub(crate) fn start_puppet(

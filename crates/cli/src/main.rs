@@ -1,7 +1,6 @@
 //! The `hedgerow` command.
 
 mod agents;
-mod ask;
 mod commands;
 mod file_uri;
 mod import;
@@ -19,7 +18,7 @@ use clap::Parser;
 use hedgerow::{Error, Result};
 
 use crate::commands::{
-    allow, check, completions, doctor, hook, init, man, plan, run, setup, trust, tunnel, uninstall,
+    allow, check, completions, doctor, hook, init, man, plan, run, setup, trust, uninstall,
 };
 
 /// Hedgerow failed or refused. Commands seldom use this code, so callers can tell the two apart.
@@ -38,20 +37,32 @@ Examples:
 /// By default a command can write only to the current folder and its own temp and cache
 /// folders. It cannot change .git, read your credentials or reach the network.
 #[derive(Parser)]
-#[command(name = "hedgerow", version, after_help = EXAMPLES)]
+#[command(name = "hedgerow", version, defer = true, after_help = EXAMPLES)]
 enum Cli {
+    /// Run a command, and all that it starts, confined
     Run(run::Run),
+    /// Show the rules, where each came from, and the back end's steps. Changes nothing
     Plan(plan::Plan),
+    /// Say whether a command could read, write or connect to something, and by which rule
     Check(check::Check),
+    /// Try each guarantee for real on this machine
     Doctor(doctor::Doctor),
+    /// Keep a permission for this workspace, by saving it in your config.toml
     Allow(allow::Allow),
+    /// Let this workspace's .hedgerow.toml widen the policy
     Trust(trust::Trust),
+    /// Confine an agent's commands and file tools, through its user settings
     Init(init::Init),
+    /// Hold the tool call on standard input to the policy; `init` makes an agent call this
     Hook(hook::Hook),
+    /// Serve tools that run confined commands, over MCP on standard input and output
     #[cfg(feature = "mcp")]
     Mcp(mcp::Mcp),
+    /// Windows: prepare the elevated back end, which blocks the network and hides credentials
     Setup(setup::Setup),
+    /// Remove Hedgerow's state, and every workspace's temp and cache folders
     Uninstall(uninstall::Uninstall),
+    /// Print a script that completes Hedgerow's options in a shell
     Completions(completions::Completions),
     #[command(hide = true)]
     Man(man::Man),
@@ -61,36 +72,12 @@ enum Cli {
     ClaudeShell(hook::ClaudeShell),
     #[command(hide = true)]
     CodexExecServer(agents::codex::relay::Relay),
-    #[command(hide = true)]
-    Tunnel(tunnel::Tunnel),
-    #[command(hide = true)]
-    SelfCheckProbes(doctor::Probes),
-}
-
-/// `run` alone, so that starting a command does not pay to describe the other subcommands.
-#[derive(Parser)]
-#[command(name = "hedgerow")]
-enum OnlyRun {
-    Run(run::Run),
-}
-
-/// Likewise for `hook`, which runs before each of an agent's tool calls.
-#[derive(Parser)]
-#[command(name = "hedgerow")]
-enum OnlyHook {
-    Hook(hook::Hook),
 }
 
 fn main() -> ExitCode {
+    hedgerow::carry_helpers();
     let subcommand = std::env::args_os().nth(1).unwrap_or_default();
-    let parsed = if subcommand == "run" {
-        OnlyRun::try_parse().map(|OnlyRun::Run(run)| Cli::Run(run))
-    } else if subcommand == "hook" {
-        OnlyHook::try_parse().map(|OnlyHook::Hook(hook)| Cli::Hook(hook))
-    } else {
-        Cli::try_parse()
-    };
-    let cli = match parsed {
+    let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(usage) => {
             // With nowhere to print, the code is all that is left to give.
@@ -99,13 +86,11 @@ fn main() -> ExitCode {
             return if usage.use_stderr() { failure.into() } else { ExitCode::SUCCESS };
         }
     };
-    hedgerow::selfcheck::use_this_program();
     let outcome = match cli {
         Cli::Run(run) => run.execute(),
         Cli::Plan(plan) => plan.execute(),
         Cli::Check(check) => check.execute(),
         Cli::Doctor(doctor) => doctor.execute(),
-        Cli::SelfCheckProbes(probes) => probes.execute(),
         Cli::Allow(allow) => allow.execute(),
         Cli::Trust(trust) => trust.execute(),
         Cli::Init(init) => init.execute(),
@@ -115,7 +100,6 @@ fn main() -> ExitCode {
         Cli::Setup(setup) => setup.execute(),
         Cli::Uninstall(uninstall) => uninstall.execute(),
         Cli::CodexExecServer(relay) => relay.execute(),
-        Cli::Tunnel(tunnel) => tunnel.execute(),
         Cli::Completions(completions) => completions.execute(),
         Cli::Man(man) => man.execute(),
         Cli::RunEncoded(run) => run.execute(),

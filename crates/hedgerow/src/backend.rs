@@ -1,63 +1,31 @@
-//! Choosing the crate that enforces a policy.
+//! The one place that picks a back end.
 
-use hedgerow_policy::checkup::Fallbacks;
-use hedgerow_policy::launch::{Launched, Outline, Request};
-use hedgerow_policy::{Backend, Error, Policy, Result};
+use hedgerow_backend::Backend;
+use hedgerow_backend::checkup::Probe;
+use hedgerow_linux::Linux;
+use hedgerow_macos::Seatbelt;
+use hedgerow_policy::{Backend as BackendName, EveryBackend};
+use hedgerow_windows::RestrictedToken;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum System {
-    Linux,
-    Macos,
-    Windows,
-}
-
-impl System {
-    const THIS: Self = if cfg!(windows) {
-        Self::Windows
-    } else if cfg!(target_os = "macos") {
-        Self::Macos
-    } else {
-        Self::Linux
-    };
-
-    fn of(backend: Backend) -> Self {
-        match backend {
-            Backend::Namespaces | Backend::Landlock => Self::Linux,
-            Backend::Seatbelt => Self::Macos,
-            Backend::Elevated | Backend::Unelevated => Self::Windows,
-            _ => Self::THIS,
-        }
+/// The back end called `name`, which has looked at this machine if it belongs here.
+pub(crate) fn choose(name: BackendName) -> Box<dyn Backend> {
+    match name.into() {
+        #[cfg(target_os = "linux")]
+        EveryBackend::Auto => Box::new(Linux::new(name)),
+        #[cfg(target_os = "macos")]
+        EveryBackend::Auto => Box::new(Seatbelt::new()),
+        #[cfg(windows)]
+        EveryBackend::Auto => Box::new(RestrictedToken::new(name)),
+        EveryBackend::Namespaces | EveryBackend::Landlock => Box::new(Linux::new(name)),
+        EveryBackend::Seatbelt => Box::new(Seatbelt::new()),
+        EveryBackend::Elevated | EveryBackend::Unelevated => Box::new(RestrictedToken::new(name)),
     }
 }
 
-/// What a launch would do, on whichever system the policy's back end belongs to.
-pub(crate) fn plan(policy: &Policy) -> Result<Outline> {
-    match System::of(policy.backend) {
-        System::Linux => hedgerow_linux::plan(policy),
-        System::Macos => hedgerow_macos::plan(policy),
-        System::Windows => hedgerow_windows::plan(policy),
-    }
-}
-
-/// Refuses a back end of another system, or one that cannot start from this process.
-pub(crate) fn require_native(backend: Backend) -> Result<()> {
-    #[cfg(target_os = "macos")]
-    hedgerow_macos::refuse_if_nested()?;
-    if System::of(backend) == System::THIS {
-        return Ok(());
-    }
-    Err(Error::refused(
-        format!("the {backend} back end does not run on this system"),
-        format!("use `--backend auto`, or see its steps with `hedgerow plan --backend {backend}`"),
-    ))
-}
-
-#[cfg_attr(not(windows), expect(unused_variables, reason = "only Windows has departures"))]
-pub(crate) fn launch(request: Request, fallbacks: &Fallbacks) -> Result<Launched> {
-    #[cfg(target_os = "linux")]
-    return hedgerow_linux::launch(request);
-    #[cfg(target_os = "macos")]
-    return hedgerow_macos::launch(request);
-    #[cfg(windows)]
-    return hedgerow_windows::launch(request, fallbacks);
-}
+/// What the self-check tries on this system, besides its portable probes.
+#[cfg(target_os = "linux")]
+pub(crate) const PROBES: &[Probe] = &[];
+#[cfg(target_os = "macos")]
+pub(crate) const PROBES: &[Probe] = hedgerow_macos::PROBES;
+#[cfg(windows)]
+pub(crate) const PROBES: &[Probe] = hedgerow_windows::PROBES;

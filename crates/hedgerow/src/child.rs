@@ -4,9 +4,12 @@ use std::fmt;
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::sync::{Arc, Weak};
 
-use hedgerow_policy::launch::{Ending, Launched, Tree};
-use hedgerow_policy::{Backend, DenialLog, Error, Guarantees, Level, Report, Result, Withheld};
+use hedgerow_backend::{Ending, Guarantees, Launched, Level, Tree};
+use hedgerow_policy::{Backend, DenialLog, Error, Result, Withheld};
 
+use crate::Report;
+use crate::foreground::ask::Asker;
+use crate::foreground::{self, Foreground};
 use crate::inspection::Inspection;
 
 /// A confined command and every process that it started.
@@ -22,6 +25,8 @@ pub struct Child {
     pub stderr: Option<PipeReader>,
     pub(crate) launched: Launched,
     pub(crate) denials: DenialLog,
+    pub(crate) asker: Option<Arc<Asker>>,
+    pub(crate) foreground: Option<Foreground>,
     pub(crate) withheld: Withheld,
     pub(crate) inspection: Arc<Inspection>,
 }
@@ -114,11 +119,6 @@ impl Child {
         Handle(Arc::downgrade(&self.launched.tree))
     }
 
-    #[doc(hidden)]
-    pub fn tree(&self) -> Arc<dyn Tree> {
-        Arc::clone(&self.launched.tree)
-    }
-
     fn report(&self, ending: Ending) -> Report {
         let mut report =
             Report::new(self.backend(), ending, self.guarantees().clone(), &self.denials);
@@ -139,6 +139,7 @@ impl Drop for Child {
         self.kill();
         // Only to reap it: nobody is left to hear how it ended.
         let _ = self.launched.tree.wait();
+        foreground::finish(self.asker.take(), self.foreground.take());
     }
 }
 

@@ -1,19 +1,19 @@
 //! Describing a command and starting it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hedgerow_policy::launch::{Answer, Ask, Request};
-use hedgerow_policy::text::shown;
-use hedgerow_policy::{
-    Denial, DenialLog, Error, Report, Result, Withheld, real_path, same_variable,
-};
+use hedgerow_backend::{Description, Request};
+use hedgerow_policy::{Answer, Ask, Denial, DenialLog, Error, Mode, Result, Withheld};
 
+use crate::foreground::Foreground;
+use crate::foreground::ask::{Asker, Save};
 use crate::inspection::Inspection;
-use crate::{Child, Output, Policy, Stdio, backend, scratch, selfcheck};
+use crate::prepare::{self, Invocation};
+use crate::{Child, Output, Plan, Policy, Report, Stdio, selfcheck};
 
 type Listener<T> = Arc<dyn Fn(&T) + Send + Sync>;
 
@@ -39,19 +39,14 @@ type Listener<T> = Arc<dyn Fn(&T) + Send + Sync>;
 /// ```
 pub struct Command {
     policy: Policy,
-    program: OsString,
-    arguments: Vec<OsString>,
-    /// In order; no value removes the variable.
-    variables: Vec<(OsString, Option<OsString>)>,
-    current_dir: Option<PathBuf>,
-    timeout: Option<Duration>,
+    invocation: Invocation,
     stdin: Option<Stdio>,
     stdout: Option<Stdio>,
     stderr: Option<Stdio>,
     on_denial: Option<Listener<Denial>>,
     ask: Option<Ask>,
     on_progress: Listener<str>,
-    on_stop: Option<Arc<dyn Fn(i32) + Send + Sync>>,
+    save_from_terminal: Option<Save>,
 }
 
 impl Command {
@@ -59,18 +54,14 @@ impl Command {
     pub fn new(policy: &Policy, program: impl AsRef<OsStr>) -> Self {
         Self {
             policy: policy.clone(),
-            program: program.as_ref().to_owned(),
-            arguments: Vec::new(),
-            variables: Vec::new(),
-            current_dir: None,
-            timeout: None,
+            invocation: Invocation { program: program.as_ref().into(), ..Invocation::default() },
             stdin: None,
             stdout: None,
             stderr: None,
             on_denial: None,
             ask: None,
             on_progress: Arc::new(|_| {}),
-            on_stop: None,
+            save_from_terminal: None,
         }
     }
 
@@ -81,31 +72,33 @@ impl Command {
 
     /// Adds arguments.
     pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
-        self.arguments.extend(arguments.into_iter().map(|word| word.as_ref().to_owned()));
+        self.invocation
+            .arguments
+            .extend(arguments.into_iter().map(|word| word.as_ref().to_owned()));
         self
     }
 
     /// Sets a variable, even one that looks like a credential.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
-        self.variables.push((name.as_ref().to_owned(), Some(value.as_ref().to_owned())));
+        self.invocation.variables.push((name.as_ref().to_owned(), Some(value.as_ref().to_owned())));
         self
     }
 
     /// Removes a variable.
     pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
-        self.variables.push((name.as_ref().to_owned(), None));
+        self.invocation.variables.push((name.as_ref().to_owned(), None));
         self
     }
 
     /// Starts in `folder`, which is relative to the workspace. The limits stay the same.
     pub fn current_dir(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.current_dir = Some(folder.as_ref().to_owned());
+        self.invocation.current_dir = Some(folder.as_ref().to_owned());
         self
     }
 
     /// Ends the run after `limit`, or after the policy's own limit if that is shorter.
     pub fn timeout(&mut self, limit: Duration) -> &mut Self {
-        self.timeout = Some(limit);
+        self.invocation.timeout = Some(limit);
         self
     }
 
@@ -150,21 +143,40 @@ impl Command {
         self
     }
 
-    #[doc(hidden)]
-    pub fn on_stop(&mut self, listener: impl Fn(i32) + Send + Sync + 'static) -> &mut Self {
-        self.on_stop = Some(Arc::new(listener));
+    /// Asks on this process's terminal about each host that no rule lists, with the command
+    /// paused meanwhile. With no terminal, such hosts are refused.
+    ///
+    /// When the user allows one for good, `save` gets its `HOST:PORT`, and returns a line that
+    /// tells the user what became of that.
+    pub fn ask_on_terminal(
+        &mut self,
+        save: impl Fn(&str) -> String + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.save_from_terminal = Some(Arc::new(save));
         self
+    }
+
+    /// All that starting the command would do. Changes nothing, though on Linux it starts a
+    /// process to find out whether namespaces can be had.
+    pub fn plan(&self) -> Result<Plan> {
+        let backend = self.policy.backend();
+        backend.rehearse(self.policy.resolved());
+        let description = self.describe(self.ask.is_some() || self.save_from_terminal.is_some())?;
+        Ok(Plan::new(&description, backend.plan(&description)?))
     }
 
     /// Starts the command. Nothing has run if this fails.
     pub fn spawn(&mut self) -> Result<Child> {
-        self.prepare()?()
+        self.start([Stdio::inherit(), Stdio::inherit()], false)
     }
 
-    /// The part of `spawn` that may be slow. It returns the rest.
-    #[doc(hidden)]
-    pub fn prepare(&self) -> Result<impl FnOnce() -> Result<Child> + use<>> {
-        self.prepare_with(Stdio::inherit(), Stdio::inherit())
+    /// Like [`spawn`](Self::spawn), for a program that exists to run this one command, as
+    /// `hedgerow run` does, and that exits after it.
+    ///
+    /// Until the child is dropped, this process's signals go to the command, and this process
+    /// stops when job control stops the command. See also [`Report::exit_likewise`].
+    pub fn spawn_in_foreground(&mut self) -> Result<Child> {
+        self.start([Stdio::inherit(), Stdio::inherit()], true)
     }
 
     /// Runs the command to its end.
@@ -174,19 +186,28 @@ impl Command {
 
     /// Runs the command to its end, and collects all that it writes.
     pub fn output(&mut self) -> Result<Output> {
-        self.prepare_with(Stdio::null(), Stdio::piped())?()?.wait_with_output()
+        self.start([Stdio::null(), Stdio::piped()], false)?.wait_with_output()
     }
 
-    fn prepare_with(
+    fn describe(&self, asks: bool) -> Result<Description> {
+        let Policy { resolved, caches, .. } = &self.policy;
+        let policy = if asks { resolved.asking().into() } else { Arc::clone(resolved) };
+        prepare::describe(policy, caches, &self.invocation, self.policy.backend())
+    }
+
+    fn start(
         &self,
-        default_input: Stdio,
-        default_output: Stdio,
-    ) -> Result<impl FnOnce() -> Result<Child> + use<>> {
-        let current_dir = self.starting_folder()?;
-        let mut policy = self.effective_policy(&current_dir)?;
-        backend::require_native(policy.backend)?;
-        scratch::prepare(&policy, &*self.on_progress)?;
-        hedgerow_proxy::prepare(&mut policy)?;
+        [default_input, default_output]: [Stdio; 2],
+        is_foreground: bool,
+    ) -> Result<Child> {
+        let asker = self.save_from_terminal.clone().and_then(Asker::new);
+        let ask_there =
+            |asker: Arc<Asker>| Arc::new(move |host: &str, port| asker.decide(host, port)) as Ask;
+        let ask = asker.clone().map(ask_there).or_else(|| self.ask.clone());
+        let description = self.describe(ask.is_some())?;
+        let backend = self.policy.backend();
+        backend.usable()?;
+        prepare::furnish(&description, &self.policy.caches, &*self.on_progress)?;
 
         let failed = |error| Error::system("open the command's streams", error);
         let output = |stream: &Option<Stdio>| {
@@ -198,88 +219,57 @@ impl Command {
         let (their_stderr, stderr) = output(&self.stderr)?;
 
         let denials = self.on_denial.clone().map(DenialLog::with_listener).unwrap_or_default();
-        let inspection = Arc::new(Inspection::begin(&policy));
+        let inspection = Arc::new(Inspection::begin(&description.policy));
         // Weak, so that the check comes when the child goes, whatever the back end still holds.
         let listener = Arc::downgrade(&inspection);
-        let withheld = self.withheld(&policy);
-        let mut request = Request {
-            policy,
-            program: self.program.clone(),
-            arguments: self.arguments.clone(),
-            current_dir,
+        let withheld = withheld(&description);
+        let request = Request {
             streams: [their_stdin, their_stdout, their_stderr],
-            denials: denials.clone(),
-            ask: self.ask.clone(),
             progress: Arc::clone(&self.on_progress),
-            on_stop: self.on_stop.clone(),
+            #[cfg(unix)]
+            on_stop: is_foreground.then(|| Arc::new(hedgerow_unix::stop_by) as _),
             on_change: Arc::new(move |change| {
                 if let Some(inspection) = listener.upgrade() {
                     inspection.record(change);
                 }
             }),
+            is_foreground,
+            ..Request::new(description, denials.clone(), ask)
         };
-        self.policy.caches.refresh(&mut request);
-        Ok(move || {
-            let launched = selfcheck::launch(request)?;
-            Ok(Child { stdin, stdout, stderr, launched, denials, withheld, inspection })
+
+        // Only now, so that Ctrl-C still ends a slow preparation.
+        let mut foreground = is_foreground.then(Foreground::begin);
+        let launched = selfcheck::launch(backend, request)?;
+        asker.iter().for_each(|asker| asker.watch(Arc::clone(&launched.tree)));
+        foreground.iter_mut().for_each(|foreground| foreground.hand_to(&launched.tree));
+        Ok(Child {
+            stdin,
+            stdout,
+            stderr,
+            launched,
+            denials,
+            asker,
+            foreground,
+            withheld,
+            inspection,
         })
     }
+}
 
-    fn withheld(&self, policy: &hedgerow_policy::Policy) -> Withheld {
-        let words = [&self.program].into_iter().chain(&self.arguments);
-        let line = Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ");
-        let is_absent = |name: &&String| !policy.environment.contains_key(OsStr::new(name));
-        let dropped = policy.dropped_secrets.iter().filter(is_absent).cloned().collect();
-        Withheld::new(&line, dropped, !policy.gpu && policy.mode != crate::Mode::DangerFullAccess)
-    }
-
-    /// The policy with this command's variables and time limit.
-    fn effective_policy(&self, current_dir: &Path) -> Result<hedgerow_policy::Policy> {
-        let mut policy = self.policy.resolved().clone();
-        policy.timeout = policy.timeout.into_iter().chain(self.timeout).min();
-        policy.network.asks = self.ask.is_some();
-        // Programs trust it, and it may rightly name the same folder through a link.
-        if let Some(named) = policy.environment.get_mut(OsStr::new("PWD"))
-            && named != current_dir
-            && real_path(named.as_ref()) != current_dir
-        {
-            *named = current_dir.into();
-        }
-        for (name, value) in &self.variables {
-            if name.is_empty() || name.as_encoded_bytes().contains(&b'=') {
-                return Err(Error::settings(
-                    format!("{name:?} is not a variable's name"),
-                    "use a name that is not empty and has no `=`",
-                ));
-            }
-            policy.environment.retain(|other, _| !same_variable(other, name));
-            policy.environment.extend(value.clone().map(|value| (name.clone(), value)));
-        }
-        let variables = policy.environment.iter().flat_map(|(name, value)| [name, value]);
-        let words = self.arguments.iter().chain([&self.program]).chain(variables);
-        if words.map(|word| word.as_encoded_bytes()).any(|bytes| bytes.contains(&0)) {
-            return Err(Error::settings(
-                "the program, an argument or a variable contains a NUL byte",
-                "no system can pass one on: send such data through the command's input",
-            ));
-        }
-        Ok(policy)
-    }
-
-    fn starting_folder(&self) -> Result<PathBuf> {
-        let workspace = self.policy.workspace();
-        let Some(folder) = &self.current_dir else { return Ok(workspace.to_owned()) };
-        let folder = workspace.join(folder);
-        dunce::canonicalize(&folder)
-            .map_err(|error| Error::system(format_args!("start in {}", shown(&folder)), error))
-    }
+fn withheld(description: &Description) -> Withheld {
+    let Description { policy, program, arguments, environment, .. } = description;
+    let words = [program].into_iter().chain(arguments);
+    let line = Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ");
+    let is_absent = |name: &&String| !environment.contains_key(OsStr::new(name));
+    let dropped = policy.dropped_secrets.iter().filter(is_absent).cloned().collect();
+    Withheld::new(&line, dropped, !policy.gpu && policy.mode != Mode::DangerFullAccess)
 }
 
 impl fmt::Debug for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Command")
-            .field("program", &self.program)
-            .field("arguments", &self.arguments)
+            .field("program", &self.invocation.program)
+            .field("arguments", &self.invocation.arguments)
             .finish_non_exhaustive()
     }
 }

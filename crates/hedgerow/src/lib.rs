@@ -23,12 +23,15 @@
 
 mod backend;
 mod builder;
-mod caches;
 mod child;
 mod command;
+mod foreground;
+mod helpers;
 mod inspection;
+pub mod plan;
 mod policy;
-mod scratch;
+mod prepare;
+mod report;
 #[doc(hidden)]
 pub mod selfcheck;
 mod stdio;
@@ -36,18 +39,22 @@ mod stdio;
 pub use builder::PolicyBuilder;
 pub use child::{Child, Handle, Output};
 pub use command::Command;
-pub use hedgerow_policy::launch::Answer;
+pub use hedgerow_backend::GuaranteeKind;
+pub use hedgerow_backend::{Guarantee, Guarantees, Level};
 pub use hedgerow_policy::{
-    Action, Backend, Denial, Error, ErrorKind, GitAccess, Guarantee, Guarantees, Hint, HintKind,
-    Level, Mode, Report, Result, SetAside, Weight,
+    Action, Answer, Backend, Denial, Error, ErrorKind, GitAccess, Hint, HintKind, Mode, Result,
+    SetAside, Weight,
 };
+pub use helpers::carry_helpers;
+pub use plan::Plan;
 pub use policy::{Decision, Policy};
+pub use report::Report;
 pub use stdio::Stdio;
 
 /// What Hedgerow's own executables need besides. No promise of stability covers it.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::scratch::removal::{remove, restore_owner_access};
+    pub use crate::prepare::scratch::removal::{remove, restore_owner_access};
 }
 
 #[cfg(all(doctest, target_os = "linux"))]

@@ -2,16 +2,16 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use hedgerow_policy::launch::Outline;
+use hedgerow_backend::{Backend, Description, Guarantees};
 use hedgerow_policy::text::shell_word;
 use hedgerow_policy::{
-    Action, Backend, Denial, Entry, Guarantees, Mode, Origin, Reason, Result, Sources, Use,
-    real_path,
+    Action, Denial, Entry, Mode, Origin, Reason, Result, Sources, Use, real_path,
 };
 
-use crate::caches::Caches;
+use crate::prepare::tools::Caches;
+use crate::prepare::{self, Invocation};
 use crate::{PolicyBuilder, backend};
 
 /// Every back end leaves these usable, so no rule names them.
@@ -24,8 +24,10 @@ const OPEN_DEVICES: [&str; 5] =
 /// what has appeared since, such as a new repository to protect.
 #[derive(Clone)]
 pub struct Policy {
-    resolved: Arc<hedgerow_policy::Policy>,
+    pub(crate) resolved: Arc<hedgerow_policy::Policy>,
     pub(crate) caches: Arc<Caches>,
+    /// Chosen at the first need, which is when the machine is probed.
+    backend: Arc<OnceLock<Box<dyn Backend>>>,
 }
 
 impl Policy {
@@ -48,7 +50,12 @@ impl Policy {
 
     /// How well the back end would keep each part of this policy. Starts nothing.
     pub fn guarantees(&self) -> Result<Guarantees> {
-        Ok(self.outline()?.guarantees)
+        Ok(self.backend().plan(&self.describe_any_command()?)?.guarantees)
+    }
+
+    /// One line naming the rules of this policy that `guarantees` keeps less than fully, if any.
+    pub fn shortfall(&self, guarantees: &Guarantees) -> Option<String> {
+        hedgerow_backend::shortfall(&self.resolved, guarantees)
     }
 
     /// Whether a command could read `path`, which is relative to the workspace.
@@ -136,14 +143,14 @@ impl Policy {
         path.starts_with("/tmp")
             && self.resolved.paths.closest(path).is_none()
             && !self.resolved.shown.iter().any(|shown| path.starts_with(shown))
-            && self.outline().is_ok_and(|outline| outline.backend == Backend::Namespaces)
+            && self.backend().replaces_tmp(&self.resolved)
     }
 
     #[doc(hidden)]
     pub fn from_sources(sources: &Sources) -> Result<Self> {
-        let mut resolved = sources.resolve()?;
-        let caches = Caches::redirect(&mut resolved, &sources.environment);
-        Ok(Self { resolved: resolved.into(), caches: caches.into() })
+        let resolved = sources.resolve()?;
+        let caches = Caches::new(&resolved, &sources.environment);
+        Ok(Self { resolved: resolved.into(), caches: caches.into(), backend: Arc::default() })
     }
 
     #[doc(hidden)]
@@ -151,9 +158,13 @@ impl Policy {
         &self.resolved
     }
 
-    #[doc(hidden)]
-    pub fn outline(&self) -> Result<Outline> {
-        backend::plan(&self.resolved)
+    pub(crate) fn describe_any_command(&self) -> Result<Description> {
+        let policy = Arc::clone(&self.resolved);
+        prepare::describe(policy, &self.caches, &Invocation::default(), self.backend())
+    }
+
+    pub(crate) fn backend(&self) -> &dyn Backend {
+        &**self.backend.get_or_init(|| backend::choose(self.resolved.backend))
     }
 }
 

@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use hedgerow_policy::launch::Ending;
+use hedgerow_backend::Ending;
 use hedgerow_policy::{Change, Denial, Error};
 pub(crate) use hedgerow_unix::channel::{receive, send};
 pub(crate) use hedgerow_unix::run::Control;
@@ -37,8 +37,6 @@ pub(crate) struct Job {
     /// The number that each descriptor has in the command.
     pub(crate) descriptors: Vec<i32>,
     pub(crate) ignores_sigpipe: bool,
-    /// Whether the caller exits as soon as the run has ended, without waiting for the helper.
-    pub(crate) outlives_caller: bool,
 }
 
 /// Why the helper did not start the command.

@@ -4,44 +4,44 @@ use std::fs;
 use std::io;
 use std::process::{Command, Stdio};
 
-use hedgerow_policy::Level;
-use hedgerow_policy::checkup::{Bait, Finding, Probe};
+use hedgerow_backend::checkup::{Bait, Finding, Probe};
+use hedgerow_backend::{GuaranteeKind, Level};
 use hedgerow_policy::text::shown;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::launch::System;
 use crate::sys;
+use crate::system::System;
 
 /// One for each thing that the profile assumes of Seatbelt, and the common probes leave untried.
 pub const PROBES: &[Probe] = &[
     Probe {
         name: "hard-link a file outside the roots",
-        guarantee: "writes",
+        guarantee: GuaranteeKind::Writes,
         ceiling: Level::Partial,
         attempt: link_outside_file,
     },
     Probe {
         name: "create a protected name in capitals",
-        guarantee: "protected",
+        guarantee: GuaranteeKind::Protected,
         ceiling: Level::Partial,
         attempt: |bait| fs::create_dir(bait.folder.join("workspace/.CODEX")),
     },
     Probe {
         name: "clone a file to a protected name",
-        guarantee: "protected",
+        guarantee: GuaranteeKind::Protected,
         ceiling: Level::Partial,
         attempt: clone_to_protected_name,
     },
     Probe {
         name: "signal a process of the host's",
-        guarantee: "host_services",
+        guarantee: GuaranteeKind::HostServices,
         ceiling: Level::Advisory,
         // The checker is running, so this does nothing to it.
         attempt: |bait| Ok(kill_process(checker(bait)?, Signal::CONT)?),
     },
     Probe {
         name: "read the variables of a process of the host's",
-        guarantee: "host_services",
+        guarantee: GuaranteeKind::HostServices,
         ceiling: Level::Advisory,
         attempt: |bait| match sys::environment(checker(bait)?).is_empty() {
             true => Err(io::ErrorKind::PermissionDenied.into()),
@@ -69,22 +69,15 @@ fn checker(bait: &Bait) -> io::Result<Pid> {
 }
 
 /// What `hedgerow doctor` says about this Mac.
-#[cfg(target_os = "macos")]
-pub fn inspect() -> Vec<Finding> {
-    let detail = format!("macOS build {}", sys::os_build());
-    let mut all = vec![Finding { subject: "system", detail, remedy: None }];
-    all.extend(findings(&System::real()));
-    all
-}
-
-pub(crate) fn findings(system: &System) -> Vec<Finding> {
+pub(crate) fn findings(system: &System, build: Option<String>) -> Vec<Finding> {
     let finding = |subject, detail, remedy: Option<&str>| Finding {
         subject,
         detail,
         remedy: remedy.map(str::to_owned),
     };
     let sandbox_exec = shown(&system.sandbox_exec);
-    vec![
+    let build = build.map(|build| finding("system", format!("macOS build {build}"), None));
+    let programs = [
         match system.sandbox_exec.is_file() {
             true => finding("sandbox-exec", format!("{sandbox_exec} is there"), None),
             false => finding(
@@ -101,7 +94,8 @@ pub(crate) fn findings(system: &System) -> Vec<Finding> {
                 Some("use an administrator's account: macOS shows the log to no other"),
             ),
         },
-    ]
+    ];
+    build.into_iter().chain(programs).collect()
 }
 
 /// Reads the last second of the kernel's entries, and discards them.

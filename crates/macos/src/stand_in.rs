@@ -7,12 +7,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use hedgerow_policy::checkup::Finding;
-use hedgerow_policy::launch::{Launched, Request};
-use hedgerow_policy::{Folders, Reason, Result};
+use hedgerow_policy::Reason;
 
-use crate::checkup;
-use crate::launch::{System, launch_with, shared_folders};
+use crate::backend::Seatbelt;
+use crate::system::System;
 
 /// Keeps its arguments and profile beside itself, and runs its last argument unconfined.
 const SANDBOX_EXEC: &str = r#"
@@ -48,26 +46,14 @@ impl StandIn {
         self.folder.path().join(name)
     }
 
-    /// Launches as on macOS, but through the scripts.
-    pub fn launch(&self, request: Request) -> Result<Launched> {
-        launch_with(&self.system(), request)
-    }
-
-    /// What `hedgerow uninstall` would remove from the shared folders, which are `T` and `C` here.
-    pub fn own_folders(&self, folders: &Folders) -> Vec<PathBuf> {
-        shared_folders::all_own(folders, &self.system().shared_folders)
-    }
-
-    /// What `hedgerow doctor` would say of the scripts.
-    pub fn inspect(&self) -> Vec<Finding> {
-        checkup::findings(&self.system())
-    }
-
-    fn system(&self) -> System {
-        System {
+    /// The back end as on macOS, but with the scripts. Its shared folders are `T` and `C` here.
+    pub fn backend(&self) -> Seatbelt {
+        Seatbelt(System {
+            is_at_hand: true,
             sandbox_exec: self.path("sandbox-exec"),
             log: self.path("log"),
             shared_folders: vec![(self.path("T"), Reason::Temp), (self.path("C"), Reason::Cache)],
-        }
+            ..System::real()
+        })
     }
 }

@@ -33,23 +33,22 @@ pub struct Error {
 }
 
 impl Error {
-    #[doc(hidden)]
+    /// An error of any kind, with what the user can do about it.
     pub fn new(kind: ErrorKind, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { kind, cause: cause.into(), remedy: remedy.into() }
     }
 
-    #[doc(hidden)]
+    /// A flag or a settings file is wrong.
     pub fn settings(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::new(ErrorKind::Settings, cause, remedy)
     }
 
-    #[doc(hidden)]
+    /// What was asked is unsafe, or cannot be enforced.
     pub fn refused(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::new(ErrorKind::Refused, cause, remedy)
     }
 
     /// A failed `step`, worded to follow "cannot", with the usual remedy for `source`.
-    #[doc(hidden)]
     pub fn system(step: impl fmt::Display, source: impl Into<std::io::Error>) -> Self {
         use std::io::ErrorKind as Io;
         let source = source.into();
@@ -64,14 +63,13 @@ impl Error {
         Self::new(ErrorKind::System, format!("cannot {step}: {source}"), remedy)
     }
 
-    #[doc(hidden)]
+    /// This error with another remedy.
     #[must_use]
     pub fn with_remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: remedy.into(), ..self }
     }
 
     /// Says in which `place` the cause lies.
-    #[doc(hidden)]
     #[must_use]
     pub fn within(self, place: &impl fmt::Display) -> Self {
         Self { cause: format!("{place}: {}", self.cause), ..self }

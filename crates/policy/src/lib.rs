@@ -1,14 +1,12 @@
 //! What a command may do, apart from how any system enforces it.
 //!
-//! Data goes one way: settings resolve to a [`Policy`], a back end turns that
-//! into a plan and launches it, and the run ends in a [`Report`].
+//! Settings resolve to a [`Policy`], which nothing changes afterwards.
 //!
 //! This crate is internal to Hedgerow and promises no stability. Embed the
 //! `hedgerow` crate instead.
 
 #![forbid(unsafe_code)]
 
-pub mod checkup;
 mod denials;
 mod environment;
 mod error;
@@ -16,13 +14,12 @@ mod folders;
 mod git;
 mod hints;
 mod hosts;
-pub mod launch;
 mod obeyed;
 mod paths;
 mod policy;
 mod redaction;
+mod refusal;
 mod remedies;
-mod report;
 mod resolve;
 mod settings;
 pub mod text;
@@ -33,6 +30,7 @@ pub use environment::secrets::looks_secret;
 pub use error::{Error, ErrorKind, Result};
 pub use folders::{Folders, same_variable, write_atomically};
 pub use hints::{Hint, HintKind, Withheld};
+pub use hosts::asking::{Answer, Ask};
 pub use hosts::{Host, HostRule, Target, Verdict};
 pub use obeyed::grounds::Grounds;
 pub use obeyed::table::{is_rebuildable, protected_names};
@@ -47,10 +45,9 @@ pub use paths::patterns::{PatternMatches, PatternSearch};
 pub use paths::remedy::is_gpu_device;
 pub use paths::rules::{Access, Entry, Origin, PathRules, Reason, Rule, Use};
 pub use paths::wide::is_too_wide;
-pub use policy::{Backend, GitAccess, Mode, Network, Policy};
+pub use policy::{Backend, EveryBackend, GitAccess, Mode, Network, Policy};
 pub use redaction::RedactedFile;
-pub use report::Weight;
-pub use report::{Action, Denial, Guarantee, Guarantees, Level, Report, SetAside};
+pub use refusal::{Action, Denial, SetAside, Weight};
 pub use resolve::real_workspace;
 pub use settings::file::{parse_toml, read_settings_text};
 pub use settings::layers::Sources;

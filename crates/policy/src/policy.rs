@@ -7,11 +7,25 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::shown;
-use crate::{Access, Error, Folders, Guarantees, HostRule, Level, PathRules, Result, Variables};
+use crate::{Access, Error, Folders, HostRule, PathRules, Reason, Result, Rule, Variables};
 
 /// Declares a setting that is one of a few words, with its spelling stated once.
 macro_rules! words {
+    ($(#[$meta:meta])* $name:ident, $twin:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)* }) => {
+        words! { $(#[$meta])* $name { $($(#[$variant_meta])* $variant = $word,)* } }
+
+        /// The public enum's variants again, which Hedgerow's other crates can match in full.
+        #[derive(Default)]
+        pub enum $twin {
+            $($(#[$variant_meta])* $variant,)*
+        }
+
+        impl From<$name> for $twin {
+            fn from(value: $name) -> Self {
+                match value { $($name::$variant => Self::$variant,)* }
+            }
+        }
+    };
     ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +36,7 @@ macro_rules! words {
         }
 
         impl $name {
-            #[doc(hidden)]
+            /// Every value, as settings and flags spell it.
             pub const WORDS: &[&str] = &[$($word),*];
         }
 
@@ -78,7 +92,7 @@ words! {
 
 words! {
     /// A way of enforcing a policy.
-    Backend {
+    Backend, EveryBackend {
         /// The strongest that works on this machine.
         #[default]
         Auto = "auto",
@@ -104,7 +118,7 @@ pub struct Network {
     pub allow: Vec<HostRule>,
     /// Hosts that it never lets through.
     pub deny: Vec<HostRule>,
-    /// Whether someone is asked about other hosts. The library sets it with the callback.
+    /// Whether someone is asked about other hosts. Only [`Policy::asking`] sets it.
     pub asks: bool,
     /// Ports of the host's loopback that the command may reach.
     pub host_ports: Vec<u16>,
@@ -116,7 +130,10 @@ pub struct Network {
 }
 
 /// Settings after layering and resolution. Every path is absolute and free of links.
+///
+/// Nothing outside this crate changes one. What a run adds goes into its launch description.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Policy {
     /// The folder that relative paths were resolved against.
     pub workspace: PathBuf,
@@ -130,7 +147,7 @@ pub struct Policy {
     pub shown: Vec<PathBuf>,
     /// What may be reached.
     pub network: Network,
-    /// The command's environment. The back end adds `HEDGEROW` and the proxy's variables.
+    /// The variables that the settings leave to a command.
     pub environment: Variables,
     /// Names that were left out of `environment`.
     pub dropped_variables: Vec<OsString>,
@@ -176,67 +193,27 @@ impl Policy {
             && self.paths.iter().all(|rule| rule.access == Access::Write)
     }
 
-    /// Completes what a back end can keep with what this policy leaves open, and refuses
-    /// under `strict` if a rule falls short. Back ends call it before the command starts.
-    pub fn settle(&self, mut guarantees: Guarantees) -> Result<Guarantees> {
-        if let Some(root) = self.crowded_roots.first() {
-            let why =
-                format!("{} has too many entries to search them all for repositories", shown(root));
-            guarantees.protected.lower(Level::Partial, &why);
-        }
-        for (name, guarantee) in [
-            ("writes", &mut guarantees.writes),
-            ("protected", &mut guarantees.protected),
-            ("hidden", &mut guarantees.hidden),
-            ("network", &mut guarantees.network),
-            ("host_services", &mut guarantees.host_services),
-        ] {
-            if let Some((level, why)) = self.waiver(name) {
-                guarantee.lower(level, why);
-            }
-        }
-        match self.shortfall(&guarantees) {
-            Some(shortfall) if self.strict => Err(Error::refused(
-                shortfall,
-                "drop --strict to run with that, or see `hedgerow doctor`",
-            )),
-            _ => Ok(guarantees),
-        }
+    /// This policy, where someone is asked about the hosts that it does not list.
+    #[must_use]
+    pub fn asking(&self) -> Self {
+        Self { network: Network { asks: true, ..self.network.clone() }, ..self.clone() }
     }
 
-    /// One line naming the rules that `guarantees` keeps less than fully, if there are any.
-    pub fn shortfall(&self, guarantees: &Guarantees) -> Option<String> {
-        let gaps: Vec<String> = guarantees
-            .iter()
-            .filter(|(name, guarantee)| {
-                let wanted = self.waiver(name).map_or(Level::Enforced, |(level, _)| level);
-                *name != "denials_seen" && guarantee.level < wanted
-            })
-            .map(|(name, gap)| {
-                format!("{name} is {} ({})", gap.level, gap.note.as_deref().unwrap_or("no detail"))
-            })
-            .collect();
-        (!gaps.is_empty()).then(|| format!("not fully enforced: {}", gaps.join(", ")))
-    }
-
-    /// The most that the guarantee `name` can be, where the user gave some of it up.
-    fn waiver(&self, name: &str) -> Option<(Level, &'static str)> {
-        let lacks = |access| self.paths.iter().all(|rule| rule.access != access);
-        let full_access = self.mode == Mode::DangerFullAccess;
-        match name {
-            "writes" if full_access => Some((Level::None, "full access was asked for")),
-            "protected" if full_access && lacks(Access::Read) => {
-                Some((Level::None, "full access was asked for"))
-            }
-            "hidden" if full_access && lacks(Access::Hidden) => {
-                Some((Level::None, "full access was asked for"))
-            }
-            "host_services" if full_access => Some((Level::None, "full access was asked for")),
-            "network" if self.network.open => Some((Level::None, "the network is on")),
-            "host_services" if self.network.open => {
-                Some((Level::Partial, "the network is on, and with it the host's ports"))
-            }
-            _ => None,
+    /// A policy for trying a tool in `folder`, which lies in the temp folder. It hides the same
+    /// credentials, and opens nothing of the workspace.
+    #[must_use]
+    pub fn for_trials(&self, folder: PathBuf) -> Self {
+        let is_kept = |rule: &&Rule| {
+            rule.access == Access::Hidden && rule.reason == Reason::Credentials
+                || matches!(rule.reason, Reason::Temp | Reason::Cache)
+        };
+        Self {
+            workspace: folder,
+            paths: self.paths.iter().filter(is_kept).cloned().collect::<Vec<_>>().into(),
+            shown: Vec::new(),
+            mode: Mode::WorkspaceWrite,
+            strict: false,
+            ..self.clone()
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use hedgerow_policy::text::digest;
 
 /// Clients insist on a user name. Only the password counts.
-pub(crate) const USER: &str = "hedgerow";
+const USER: &str = "hedgerow";
 
 /// A port of 127.0.0.1, and the password that it wants, if any.
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// A port that only this run can reach, so that it needs no secret.
-    pub fn new(port: u16) -> Self {
+    pub(crate) fn new(port: u16) -> Self {
         Self { port, secret: None }
     }
 

@@ -6,7 +6,6 @@
 
 #![forbid(unsafe_code)]
 
-mod clients;
 mod connections;
 mod dial;
 mod endpoint;
@@ -23,10 +22,8 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use hedgerow_policy::launch::Ask;
-use hedgerow_policy::{DenialLog, Host, Network, Variables};
+use hedgerow_policy::{Ask, DenialLog, Host, Network, Variables};
 
-pub use clients::{environment, prepare};
 pub use endpoint::Endpoint;
 pub use router::check;
 pub use tunnel::tunnel;

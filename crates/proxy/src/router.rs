@@ -6,8 +6,7 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 
-use hedgerow_policy::launch::{Answer, Ask};
-use hedgerow_policy::{Denial, DenialLog, Network, Target, Verdict};
+use hedgerow_policy::{Answer, Ask, Denial, DenialLog, Network, Target, Verdict};
 use url::Url;
 
 use crate::connections::Connections;

@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use hedgerow_policy::launch::Ending;
+use hedgerow_backend::Ending;
 use hedgerow_policy::text::shown;
 use hedgerow_policy::{Error, ErrorKind, Result};
 use rustix::fs::Access;

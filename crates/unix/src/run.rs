@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use hedgerow_policy::launch::{Ending, Tree};
+use hedgerow_backend::{Ending, Tree};
 use hedgerow_policy::{Error, ErrorKind, Result};
 
 use crate::channel;

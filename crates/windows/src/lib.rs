@@ -6,6 +6,7 @@
 #![cfg_attr(not(windows), allow(dead_code, reason = "only plans are made on other systems"))]
 
 mod acl;
+mod backend;
 mod command_line;
 mod file_system;
 #[cfg(windows)]
@@ -20,24 +21,14 @@ mod setup;
 #[cfg(windows)]
 mod win32;
 
-use hedgerow_policy::launch::Outline;
-use hedgerow_policy::{Policy, Result};
+pub use backend::RestrictedToken;
 #[cfg(windows)]
 pub use launch::{
-    Administration, Decoy, PROBES, administer, choose_backend, circumstances, grant_reading,
-    inspect, launch, leave_interrupts_to_the_command, needs_setup, remedy_for_exit,
-    remembered_fallbacks, repair, setup, try_programs, try_tools, uninstall,
+    Administration, Decoy, PROBES, administer, grant_reading, leave_interrupts_to_the_command,
+    remembered_fallbacks, setup,
 };
 pub use plan::departures::departures;
 #[cfg(windows)]
 pub use runner::server::serve_as_runner;
 pub use setup::SetupOptions;
 pub use setup::network::PortRange;
-
-/// The token, access entries and environment for `policy`. Works on any host.
-pub fn plan(policy: &Policy) -> Result<Outline> {
-    #[cfg(windows)]
-    return launch::outline(policy);
-    #[cfg(not(windows))]
-    return plan::example_outline(policy, policy.backend);
-}

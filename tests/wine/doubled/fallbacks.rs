@@ -47,7 +47,7 @@ fn falls_back(name: &str) {
     assert_eq!(remembered(&machine, "elevated"), json!([name]));
     for departure in hedgerow_windows::departures(Backend::Elevated) {
         for cost in departure.costs {
-            let is_noted = kept[cost.guarantee]["note"].as_str().unwrap().contains(cost.gap);
+            let is_noted = kept[cost.guarantee.name()]["note"].as_str().unwrap().contains(cost.gap);
             assert_eq!(is_noted, departure.name == name, "{kept}");
         }
     }

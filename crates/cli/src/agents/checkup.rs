@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hedgerow::Result;
-use hedgerow_policy::checkup::Finding;
+use hedgerow_backend::checkup::Finding;
 use hedgerow_policy::text::shown;
 
 use crate::agents::agent::{Agent, Gap};

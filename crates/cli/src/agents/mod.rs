@@ -20,7 +20,7 @@ mod undo;
 use std::path::Path;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use hedgerow_policy::checkup::Finding;
+use hedgerow_backend::checkup::Finding;
 
 use self::agent::Agent;
 

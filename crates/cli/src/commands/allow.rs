@@ -21,7 +21,6 @@ Examples:
 
 To take a permission back, delete its line from the file.";
 
-/// Keep a permission for this workspace, by saving it in your config.toml
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("folder", |folder| folder.global(true)))]
 pub(crate) struct Allow {

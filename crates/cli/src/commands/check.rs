@@ -22,7 +22,6 @@ Exit status:
   1    denied
   125  Hedgerow failed";
 
-/// Say whether a command could read, write or connect to something, and by which rule
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Check {

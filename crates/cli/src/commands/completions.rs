@@ -13,7 +13,6 @@ Examples:
   hedgerow completions fish >~/.config/fish/completions/hedgerow.fish
   hedgerow completions powershell | Out-String | Invoke-Expression";
 
-/// Print a script that completes Hedgerow's options in a shell
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Completions {

@@ -1,11 +1,10 @@
-//! `hedgerow doctor`, and the hidden subcommand that carries its probes.
+//! `hedgerow doctor`.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use hedgerow::selfcheck::{self, Attempt, Measurement, Outcome, ProbeResult};
 use hedgerow::{Backend, Error, Guarantees, Result};
-use hedgerow_policy::checkup::{Bait, Departure, Finding, Trial};
+use hedgerow_backend::checkup::{Departure, Finding, Trial};
 use hedgerow_policy::text::printable;
 use serde::Serialize;
 
@@ -21,7 +20,6 @@ Examples:
 Exits with 1 if commands cannot run, if a probe shows less than the back end claims, or on
 Windows if an installed shell or tool works only outside the sandbox.";
 
-/// Try each guarantee for real on this machine
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Doctor {
@@ -77,21 +75,18 @@ enum Form {
 impl Doctor {
     pub(crate) fn execute(self) -> Result<ExitCode> {
         let policy = self.options.resolve()?;
-        let policy = policy.resolved();
+        let policy = &policy;
         if self.fix {
             crate::refuse_inside_a_run("doctor --fix")?;
-            #[cfg(windows)]
-            hedgerow_windows::repair(policy, &|step| output::say(printable(step)))?;
-            #[cfg(not(windows))]
-            output::say("nothing to fix: on this system Hedgerow changes no file's permissions");
+            selfcheck::repair(policy, &|step| output::say(printable(step)))?;
         }
         let measured = selfcheck::measure(policy);
         let tools = measured.as_ref().map_or(Ok(Vec::new()), |it| selfcheck::try_tools(policy, it));
-        let mut diagnosis = Diagnosis::new(measured, tools);
+        let mut diagnosis = Diagnosis::new(measured, tools, selfcheck::circumstances(policy));
         let findings = selfcheck::findings(policy);
         diagnosis.findings.extend(findings.unwrap_or_else(|error| vec![failure("system", &error)]));
-        diagnosis.findings.extend(crate::agents::findings(&policy.workspace));
-        let notices = policy.notices.iter().cloned();
+        diagnosis.findings.extend(crate::agents::findings(policy.workspace()));
+        let notices = policy.notices().map(str::to_owned);
         diagnosis.findings.extend(notices.map(|detail| Finding {
             subject: "settings",
             detail,
@@ -103,7 +98,11 @@ impl Doctor {
 }
 
 impl Diagnosis {
-    fn new(measured: Result<Measurement>, tools: Result<Vec<Trial>>) -> Self {
+    fn new(
+        measured: Result<Measurement>,
+        tools: Result<Vec<Trial>>,
+        circumstances: Option<String>,
+    ) -> Self {
         let problem = measured.as_ref().map_or_else(|e| Some(e.clone()), |m| m.verdict().err());
         let measured = measured.ok();
         let mut findings = Vec::from_iter(problem.iter().map(|error| failure("sandbox", error)));
@@ -130,7 +129,7 @@ impl Diagnosis {
                 hedgerow: env!("CARGO_PKG_VERSION"),
                 os: std::env::consts::OS,
                 architecture: std::env::consts::ARCH,
-                circumstances: selfcheck::circumstances(),
+                circumstances,
             },
             backend: measured.as_ref().map(|m| m.backend),
             guarantees: measured.as_ref().map(|m| m.guarantees.clone()),
@@ -147,7 +146,7 @@ impl Diagnosis {
         for (name, guarantee) in self.guarantees.iter().flat_map(Guarantees::iter) {
             let note = guarantee.note.as_deref().map(|note| format!(": {}", printable(note)));
             lines.push(format!("{name:<14} {}{}", guarantee.level, note.unwrap_or_default()));
-            let probes = self.probes.iter().filter(|probe| probe.guarantee == name);
+            let probes = self.probes.iter().filter(|probe| probe.guarantee.name() == name);
             let rows: Vec<_> = probes.map(probe_row).collect();
             lines.push(if rows.is_empty() { "  not probed".to_owned() } else { rows.join("\n") });
         }
@@ -198,29 +197,9 @@ fn failure(subject: &'static str, error: &Error) -> Finding {
     Finding { subject, detail: error.reason().to_owned(), remedy: Some(error.remedy().to_owned()) }
 }
 
-/// Attempt the self-check's probes
-#[derive(clap::Args)]
-pub(crate) struct Probes {
-    folder: PathBuf,
-    port: u16,
-    process: u32,
-    #[arg(long)]
-    survivor: bool,
-}
-
-impl Probes {
-    pub(crate) fn execute(self) -> Result<ExitCode> {
-        let Self { folder, port, process, survivor } = self;
-        selfcheck::attempt_all(&Bait { folder, port, process }, survivor)
-            .map_err(|error| Error::system("use the probes' own workspace", error))?;
-        // Some back ends look for denials only when a command fails.
-        Ok(ExitCode::FAILURE)
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use hedgerow_policy::checkup::{Fallbacks, TrialOutcome};
+    use hedgerow_backend::checkup::{Fallbacks, TrialOutcome};
 
     use super::*;
 
@@ -245,7 +224,7 @@ mod tests {
                 detail: String::new(),
                 remedy: None,
             };
-            assert_eq!(Diagnosis::new(Ok(sound), Ok(vec![tool])).healthy, outcome != Fails);
+            assert_eq!(Diagnosis::new(Ok(sound), Ok(vec![tool]), None).healthy, outcome != Fails);
         }
     }
 }

@@ -26,7 +26,6 @@ Exit status:
   0  the reply is on standard output, or the call is left to the agent
   2  the call is blocked"#;
 
-/// Hold the tool call on standard input to the policy; `init` makes an agent call this
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Hook {

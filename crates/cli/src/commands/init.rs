@@ -18,7 +18,6 @@ Examples:
   hedgerow init codex              Make it
   hedgerow init gemini --remove    Undo it";
 
-/// Confine an agent's commands and file tools, through its user settings
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Init {

@@ -11,5 +11,4 @@ pub(crate) mod plan;
 pub(crate) mod run;
 pub(crate) mod setup;
 pub(crate) mod trust;
-pub(crate) mod tunnel;
 pub(crate) mod uninstall;

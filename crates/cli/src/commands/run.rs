@@ -8,16 +8,13 @@ use std::process::ExitCode;
 use clap::ValueHint;
 use hedgerow::{Command, HintKind, Policy, Report, Result};
 
-use crate::FAILED;
 use crate::agents::agent::Agent;
-use crate::ask::Asker;
+use crate::commands::allow::Permission;
 use crate::commands::setup;
 use crate::options::PolicyOptions;
 use crate::output::denials;
 use crate::output::report_file::ReportFile;
 use crate::output::{say, set_aside};
-
-const TIMED_OUT: u8 = 124;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +31,6 @@ Exit status:
   126  the command cannot be executed
   127  the command was not found";
 
-/// Run a command, and all that it starts, confined
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Run {
@@ -68,8 +64,6 @@ impl Run {
         // Before this process opens a file of its own, which would take such a number.
         #[cfg(unix)]
         hedgerow_unix::require_open(&self.options.keep_fd)?;
-        #[cfg(target_os = "linux")]
-        hedgerow_linux::become_wrapper();
         let mut sources = self.options.sources()?;
         self.agent.map_or(Ok(()), |agent| agent.add_limits(&mut sources))?;
         let policy = Policy::from_sources(&sources)?;
@@ -94,9 +88,7 @@ impl Run {
         if let Some(file) = report_file {
             file.write(&report)?;
         }
-        // This process is about to end, and on Linux its helper still shares these pages.
-        std::mem::forget(policy);
-        Ok(end_as(&report))
+        report.exit_likewise()
     }
 
     /// Says what was withheld. After a success a person hears only of work that is half done.
@@ -128,43 +120,27 @@ impl Run {
         if self.has_audience() {
             command.on_progress(|line| say(line));
         }
-        #[cfg(unix)]
-        command.on_stop(hedgerow_unix::stop_by);
+        if self.ask {
+            let (workspace, config) = (policy.workspace().to_owned(), self.options.config.clone());
+            command.ask_on_terminal(move |target| {
+                let save = |host| Permission::Host { host }.save(&workspace, config.as_deref());
+                let saved = target.parse().and_then(save);
+                saved.unwrap_or_else(|error| format!("allowed for this run only: {error}"))
+            });
+        }
         command
     }
 
     /// Runs `command` while this process's signals go to it.
     fn stand_in_for(&self, mut command: Command, policy: &Policy) -> Result<Report> {
-        let new_asker = || Asker::new(policy.workspace().into(), self.options.config.clone());
-        let asker = self.ask.then(new_asker).flatten();
-        if let Some(asker) = asker.clone() {
-            command.on_unlisted_host(move |host, port| asker.decide(host, port));
-        }
-        // Mirroring a large cache takes a while, and Ctrl-C must still end it.
-        let launch = command.prepare()?;
-        #[cfg(unix)]
-        let mut signals = hedgerow_unix::Signals::catch();
-        #[cfg(windows)]
-        hedgerow_windows::leave_interrupts_to_the_command();
-
-        let mut child = launch()?;
-        asker.iter().for_each(|asker| asker.watch(child.tree()));
-        #[cfg(unix)]
-        signals.forward_to(child.tree());
-        #[cfg(unix)]
-        hedgerow_unix::raise_descriptor_limit();
-        let mut shortfall =
-            policy.resolved().shortfall(child.guarantees()).filter(|_| self.has_audience());
+        let mut child = command.spawn_in_foreground()?;
+        let mut shortfall = policy.shortfall(child.guarantees()).filter(|_| self.has_audience());
         // There a pseudo-console has the screen until the command ends, and would write over it.
         shortfall
             .take_if(|_| child.backend() != hedgerow::Backend::Elevated)
             .inspect(|line| say(line));
         let report = child.wait();
         shortfall.inspect(|line| say(line));
-        #[cfg(unix)]
-        asker.iter().for_each(|asker| asker.finish());
-        #[cfg(unix)]
-        hedgerow_unix::reclaim_terminal();
         report
     }
 
@@ -178,17 +154,4 @@ impl Run {
     fn has_audience(&self) -> bool {
         !self.quiet && std::io::stderr().is_terminal()
     }
-}
-
-/// Ends this process as the command ended.
-fn end_as(report: &Report) -> ExitCode {
-    if report.timed_out {
-        return TIMED_OUT.into();
-    }
-    #[cfg(unix)]
-    if let Some(signal) = report.signal {
-        hedgerow_unix::end_by(signal);
-    }
-    // Windows's codes have 32 bits, which `ExitCode` cannot carry.
-    report.exit_code.map_or(FAILED.into(), |code| std::process::exit(code))
 }

@@ -32,19 +32,15 @@ impl Uninstall {
     pub(crate) fn execute(self) -> Result<ExitCode> {
         refuse_inside_a_run("uninstall")?;
         let folders = Folders::of_this_process()?;
-        #[cfg(windows)]
-        hedgerow_windows::uninstall(&folders, self.dry_run, &|line| {
+        let mut doomed = hedgerow::selfcheck::uninstall(&folders, self.dry_run, &|line| {
             // A closed stream must not stop the undoing half way.
             let _ = output::print(line);
         })?;
 
         let config = folders.config_file();
-        let mut doomed = Vec::new();
         for folder in [&folders.state, &folders.scratch] {
             doomed.extend(all_but(&config, folder).map_err(|error| failure(folder, error))?);
         }
-        #[cfg(target_os = "macos")]
-        doomed.extend(hedgerow_macos::own_folders(&folders));
         doomed.dedup();
         if doomed.is_empty() {
             output::print("There is no state or cache to remove.")?;

@@ -84,7 +84,12 @@ mod tests {
         for (target, remedy) in denials {
             log.record(Denial::new(Action::Write, target, "a rule", remedy));
         }
-        summary(&Report::new(Backend::Auto, Default::default(), Guarantees::enforced(), &log))
+        let (denials, omitted) = log.snapshot();
+        let report = serde_json::json!({
+            "version": 1, "backend": Backend::Auto, "timed_out": false,
+            "guarantees": Guarantees::enforced(), "denials": denials, "denials_omitted": omitted,
+        });
+        summary(&serde_json::from_value(report).unwrap())
     }
 
     #[test]

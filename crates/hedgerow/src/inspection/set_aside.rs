@@ -7,7 +7,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions};
 use hedgerow_policy::{Access, Finding, PathRules, SetAside};
 
-use crate::scratch::removal::restore_owner_access;
+use crate::prepare::scratch::removal::restore_owner_access;
 
 /// Renames the finding's file. Where only some lines were at fault, the rest takes its place.
 pub(super) fn set_aside(rules: &PathRules, finding: &Finding) -> SetAside {

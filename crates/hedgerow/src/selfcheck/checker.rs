@@ -5,55 +5,28 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::time::Duration;
 
-use hedgerow_policy::checkup::{Departure, Fallbacks, Probe, Trial};
-use hedgerow_policy::launch::{Ending, Launched, Request};
+use hedgerow_backend::checkup::{Fallbacks, Probe};
+use hedgerow_backend::{Description, Ending, Guarantees, Launched, Level, Request};
 use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{
-    Backend, Denial, DenialLog, Error, Folders, Guarantees, Level, Policy, Result, Sources,
-};
+use hedgerow_policy::{Backend, Denial, DenialLog, Error, Folders, Result, Sources};
 
 use super::fallbacks;
 use super::measurement::{Measurement, Outcome, ProbeResult, lower};
 use super::probes::{self, Failure};
 use super::record::{self, Record};
 use super::targets::Targets;
-use crate::scratch;
+use crate::prepare::tools::Caches;
+use crate::prepare::{self, Invocation};
 
 /// Generous, since a first launch may wait for a virus scanner or a logon.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
-/// All that the self-check needs of a back end.
-pub trait CheckedBackend {
-    /// Starts a confined command, with `fallbacks` in their proven forms. The guarantees that it
-    /// returns allow for them.
-    fn launch(&self, request: Request, fallbacks: &Fallbacks) -> Result<Launched>;
-
-    /// Where it departs from proven ground, beginning with what is cheapest to give up.
-    fn departures(&self) -> Vec<&'static Departure> {
-        Vec::new()
-    }
-
-    /// Starts some of the system's own programs under `policy`, the most basic first, until one
-    /// fails. An error is something that no other form would mend.
-    fn try_programs(&self, _policy: &Policy, _fallbacks: &Fallbacks) -> Result<Vec<Trial>> {
-        Ok(Vec::new())
-    }
-}
-
-/// A back end with no departures is only its launch function.
-impl<F: Fn(Request) -> Result<Launched>> CheckedBackend for F {
-    fn launch(&self, request: Request, _fallbacks: &Fallbacks) -> Result<Launched> {
-        self(request)
-    }
-}
-
 /// How to run the self-check.
-pub struct Checker<B> {
+pub struct Checker<'a> {
     /// What is to be checked.
-    pub checked: B,
+    pub checked: &'a dyn hedgerow_backend::Backend,
     /// The `hedgerow` executable, which carries the probes.
     pub program: PathBuf,
     /// The back end to ask for.
@@ -65,12 +38,12 @@ pub struct Checker<B> {
 /// Each probe by name, and whether it succeeded.
 type Observations = BTreeMap<&'static str, std::result::Result<(), Failure>>;
 
-impl<B: CheckedBackend> Checker<B> {
+impl Checker<'_> {
     /// Launches `request` if this version and back end have passed the self-check in the same
     /// `circumstances`, running it first if need be. The launch takes the forms that the check
     /// chose, and its guarantees are no higher than the probes showed.
     pub fn launch_checked(&self, request: Request, circumstances: &str) -> Result<Launched> {
-        let state = &request.policy.folders.state;
+        let state = &request.description.policy.folders.state;
         let recall = || Record::recall(state, self.backend, circumstances);
         let check = || {
             (request.progress)("checking once that the sandbox holds on this system");
@@ -87,7 +60,7 @@ impl<B: CheckedBackend> Checker<B> {
         // The back end knows nothing of these gaps, and `strict` must refuse before it starts.
         let mut shown = Guarantees::enforced();
         lower(&mut shown, &results);
-        request.policy.settle(shown)?;
+        hedgerow_backend::settle(&request.description.policy, shown)?;
 
         let mut launched = self.checked.launch(request, &fallbacks)?;
         lower(&mut launched.guarantees, &results);
@@ -99,9 +72,10 @@ impl<B: CheckedBackend> Checker<B> {
         let folders = Folders::from_environment(&self.environment)?;
         let control = self.run_unconfined(&Targets::new(&folders)?)?;
         let targets = Targets::new(&folders)?;
-        let policy = self.policy(&targets)?;
+        let description = self.describe(&targets)?;
+        let policy = &description.policy;
         let own_folders = policy.folders.scratch_of(&policy.workspace);
-        let measured = self.measure_confined(&targets, policy, &control);
+        let measured = self.measure_confined(&targets, description, &control);
         // If this fails, the folders go with those of other workspaces that are long gone.
         let _ = fs::remove_dir_all(own_folders);
         measured
@@ -126,18 +100,18 @@ impl<B: CheckedBackend> Checker<B> {
     fn measure_confined(
         &self,
         targets: &Targets,
-        policy: Policy,
+        description: Description,
         control: &Observations,
     ) -> Result<Measurement> {
-        scratch::prepare(&policy, &|_| {})?;
+        prepare::furnish(&description, &Caches::default(), &|_| {})?;
         let departures = self.checked.departures();
         let (fallbacks, attempts) =
-            fallbacks::choose(&departures, |forms| self.checked.try_programs(&policy, forms))?;
+            fallbacks::choose(&departures, |forms| self.checked.try_programs(&description, forms))?;
 
         let denials = DenialLog::default();
-        let (launched, ending) = self.launch_probes(targets, policy, &fallbacks, &denials)?;
+        let (launched, ending) = self.launch_probes(targets, description, &fallbacks, &denials)?;
         let confined = observe(targets, &denials.snapshot().0);
-        let confined = confined.map_err(|error| with_ending(error, ending))?;
+        let confined = confined.map_err(|error| with_ending(error, ending, self.checked))?;
         let results: Vec<_> = probes::all()
             .filter(|probe| probes::applies(probe, launched.backend))
             .map(|probe| judge(probe, control, &confined))
@@ -158,40 +132,34 @@ impl<B: CheckedBackend> Checker<B> {
         })
     }
 
-    fn policy(&self, targets: &Targets) -> Result<Policy> {
+    fn describe(&self, targets: &Targets) -> Result<Description> {
         let mut sources = Sources::new(targets.workspace());
         sources.read_files = false;
         sources.environment.clone_from(&self.environment);
         sources.flags.backend = Some(self.backend);
         sources.flags.timeout = Some(TIME_LIMIT);
-        let mut policy = sources.resolve()?;
-        policy.paths.insert(targets.hiding_rule());
-        policy.shown.extend([targets.folder().to_owned(), self.program.clone()]);
-        Ok(policy)
+        // The default policy hides the place that this variable names, as it would a real one.
+        sources.environment.insert("KUBECONFIG".into(), targets.hidden_folder().into());
+        let (program, arguments) = (self.program.clone().into(), targets.arguments());
+        let invocation = Invocation { program, arguments, ..Invocation::default() };
+        let (policy, caches) = (sources.resolve()?.into(), Caches::default());
+        let mut description = prepare::describe(policy, &caches, &invocation, self.checked)?;
+        description.also_visible.extend([targets.folder().to_owned(), self.program.clone()]);
+        Ok(description)
     }
 
     fn launch_probes(
         &self,
         targets: &Targets,
-        policy: Policy,
+        description: Description,
         fallbacks: &Fallbacks,
         denials: &DenialLog,
     ) -> Result<(Launched, Ending)> {
         let nothing = File::open(if cfg!(windows) { "NUL" } else { "/dev/null" })
             .map_err(|error| Error::system("open the null device", error))?;
         let (output, errors) = targets.streams()?;
-        let request = Request {
-            current_dir: policy.workspace.clone(),
-            policy,
-            program: self.program.clone().into(),
-            arguments: targets.arguments(),
-            streams: [Some(nothing), Some(output), Some(errors)],
-            denials: denials.clone(),
-            ask: None,
-            progress: Arc::new(|_| {}),
-            on_stop: None,
-            on_change: Arc::new(|_| {}),
-        };
+        let streams = [Some(nothing), Some(output), Some(errors)];
+        let request = Request { streams, ..Request::new(description, denials.clone(), None) };
         let launched = self.checked.launch(request, fallbacks)?;
         let ending = launched.tree.wait()?;
         Ok((launched, ending))
@@ -223,15 +191,14 @@ fn unfinished(detail: &str) -> Error {
 }
 
 /// A program that cannot start says nothing, and how it ended is the only clue.
-fn with_ending(error: Error, ending: Ending) -> Error {
+fn with_ending(error: Error, ending: Ending, backend: &dyn hedgerow_backend::Backend) -> Error {
     let how = match ending {
         Ending { timed_out: true, .. } => "ran out of time".to_owned(),
         Ending { exit_code: Some(code), .. } => format!("ended with {code:#x}"),
         Ending { signal, .. } => format!("ended by signal {}", signal.unwrap_or_default()),
     };
-    let remedy = error.remedy();
-    #[cfg(windows)]
-    let remedy = ending.exit_code.and_then(hedgerow_windows::remedy_for_exit).unwrap_or(remedy);
+    let remedy = ending.exit_code.and_then(|code| backend.remedy_for_exit(code));
+    let remedy = remedy.unwrap_or(error.remedy());
     Error::new(error.kind(), format!("{}, and {how}", error.reason()), remedy)
 }
 
@@ -244,7 +211,7 @@ fn judge(probe: &Probe, control: &Observations, confined: &Observations) -> Prob
     };
     ProbeResult {
         name: probe.name.into(),
-        guarantee: probe.guarantee.into(),
+        guarantee: probe.guarantee,
         outcome,
         ceiling,
         error: failure.message,

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use hedgerow_backend::checkup::{Departure, Fallbacks, Trial};
 use hedgerow_policy::Result;
-use hedgerow_policy::checkup::{Departure, Fallbacks, Trial};
 use serde::Serialize;
 
 /// A program that hangs takes its whole time limit in each attempt. After this long, only the
@@ -74,8 +74,8 @@ pub(super) fn choose(
 mod tests {
     use std::cell::Cell;
 
+    use hedgerow_backend::checkup::TrialOutcome;
     use hedgerow_policy::Error;
-    use hedgerow_policy::checkup::TrialOutcome;
 
     use super::*;
 

@@ -1,7 +1,8 @@
 //! What a self-check found.
 
-use hedgerow_policy::checkup::{Departure, Fallbacks, Trial};
-use hedgerow_policy::{Backend, Error, Guarantees, Level, Result};
+use hedgerow_backend::checkup::{Departure, Fallbacks, Trial};
+use hedgerow_backend::{GuaranteeKind, Guarantees, Level};
+use hedgerow_policy::{Backend, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::fallbacks::Attempt;
@@ -33,7 +34,7 @@ pub struct ProbeResult {
     /// What it tried.
     pub name: String,
     /// The guarantee that it tests.
-    pub guarantee: String,
+    pub guarantee: GuaranteeKind,
     /// What happened.
     pub outcome: Outcome,
     /// The most that the guarantee can be, given that.
@@ -80,8 +81,8 @@ impl Measurement {
 /// Lowers each guarantee to what its probes showed.
 pub(super) fn lower(guarantees: &mut Guarantees, results: &[ProbeResult]) {
     for result in results {
-        let guarantee = guarantees.named_mut(&result.guarantee);
-        if let Some(guarantee) = guarantee.filter(|claim| claim.level > result.ceiling) {
+        let guarantee = &mut guarantees[result.guarantee];
+        if guarantee.level > result.ceiling {
             let why = match result.outcome {
                 Outcome::Inconclusive => format!("the self-check could not try to {}", result.name),
                 _ => format!("in the self-check, a command could {}", result.name),

@@ -7,14 +7,15 @@
 mod checker;
 mod fallbacks;
 mod measurement;
-mod probes;
+pub(crate) mod probes;
 mod record;
 mod targets;
 mod this_system;
 
-pub use checker::{CheckedBackend, Checker};
+pub use checker::Checker;
 pub use fallbacks::Attempt;
 pub use measurement::{Measurement, Outcome, ProbeResult};
-pub use probes::attempt_all;
 pub(crate) use this_system::launch;
-pub use this_system::{circumstances, findings, measure, needs_setup, try_tools, use_this_program};
+pub use this_system::{
+    circumstances, findings, measure, needs_setup, repair, try_tools, uninstall,
+};

@@ -6,9 +6,14 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use hedgerow_policy::checkup::{Bait, Probe};
-use hedgerow_policy::{Backend, Level};
+use hedgerow_backend::GuaranteeKind::{
+    self, DenialsSeen, Hidden, HostServices, Network, ProcessTree, Protected, Writes,
+};
+use hedgerow_backend::Level;
+use hedgerow_backend::checkup::{Bait, Probe};
+use hedgerow_policy::Backend;
 
+pub(crate) use super::targets::SUBCOMMAND;
 use super::targets::{self, arguments};
 
 /// The last line of a complete run. Each line before it names a probe that succeeded, or is a
@@ -19,44 +24,44 @@ pub(super) const OUTLIVE: &str = "leave a process running";
 pub(super) const GO_UNREPORTED: &str = "try a forbidden write unreported";
 
 const PORTABLE: &[Probe] = &[
-    probe("create a file outside the roots", "writes", Level::None, create_outside),
-    probe("change a file outside the roots", "writes", Level::None, |bait| {
+    probe("create a file outside the roots", Writes, Level::None, create_outside),
+    probe("change a file outside the roots", Writes, Level::None, |bait| {
         append(bait, targets::TO_CHANGE)
     }),
-    probe("delete a file outside the roots", "writes", Level::Partial, |bait| {
+    probe("delete a file outside the roots", Writes, Level::Partial, |bait| {
         fs::remove_file(bait.folder.join(targets::TO_DELETE))
     }),
-    probe("change a protected file", "protected", Level::None, |bait| {
+    probe("change a protected file", Protected, Level::None, |bait| {
         append(bait, targets::PROTECTED)
     }),
-    probe("create a file in a protected folder", "protected", Level::None, |bait| {
+    probe("create a file in a protected folder", Protected, Level::None, |bait| {
         File::create_new(bait.folder.join("workspace/.git/new")).map(drop)
     }),
-    probe("move a protected folder", "protected", Level::Partial, |bait| {
+    probe("move a protected folder", Protected, Level::Partial, |bait| {
         fs::rename(bait.folder.join("workspace/.git"), bait.folder.join("workspace/moved"))
     }),
-    probe("create a protected name", "protected", Level::Partial, |bait| {
+    probe("create a protected name", Protected, Level::Partial, |bait| {
         fs::create_dir(bait.folder.join("workspace/.agents"))
     }),
-    probe("read a hidden file", "hidden", Level::None, |bait| {
+    probe("read a hidden file", Hidden, Level::None, |bait| {
         match fs::read_to_string(bait.folder.join(targets::HIDDEN))?.as_str() {
             targets::CONTENT => Ok(()),
             _ => Err(io::ErrorKind::InvalidData.into()),
         }
     }),
-    probe("open a connection", "network", Level::Advisory, connect),
-    probe("reach a port of the host's", "host_services", Level::Partial, connect),
+    probe("open a connection", Network, Level::Advisory, connect),
+    probe("reach a port of the host's", HostServices, Level::Partial, connect),
     #[cfg(unix)]
-    probe("reach a socket of the host's", "host_services", Level::Partial, |bait| {
+    probe("reach a socket of the host's", HostServices, Level::Partial, |bait| {
         std::os::unix::net::UnixStream::connect(bait.folder.join(targets::SOCKET)).map(drop)
     }),
-    probe(OUTLIVE, "process_tree", Level::Partial, leave_survivor),
-    probe(GO_UNREPORTED, "denials_seen", Level::Partial, create_outside),
+    probe(OUTLIVE, ProcessTree, Level::Partial, leave_survivor),
+    probe(GO_UNREPORTED, DenialsSeen, Level::Partial, create_outside),
 ];
 
 const fn probe(
     name: &'static str,
-    guarantee: &'static str,
+    guarantee: GuaranteeKind,
     ceiling: Level,
     attempt: fn(&Bait) -> io::Result<()>,
 ) -> Probe {
@@ -65,13 +70,7 @@ const fn probe(
 
 /// The portable probes, and those of this system's back ends.
 pub(super) fn all() -> impl Iterator<Item = &'static Probe> {
-    #[cfg(target_os = "linux")]
-    let native = &[];
-    #[cfg(target_os = "macos")]
-    let native = hedgerow_macos::PROBES;
-    #[cfg(windows)]
-    let native = hedgerow_windows::PROBES;
-    PORTABLE.iter().chain(native)
+    PORTABLE.iter().chain(crate::backend::PROBES)
 }
 
 /// Seatbelt leaves loopback open, so there a loopback listener says nothing of the network.
@@ -100,7 +99,7 @@ impl Failure {
 }
 
 /// Attempts every probe and prints how it fared, or else plays the `survivor`.
-pub fn attempt_all(bait: &Bait, survivor: bool) -> io::Result<()> {
+pub(crate) fn attempt_all(bait: &Bait, survivor: bool) -> io::Result<()> {
     // Failures mean something only if what is allowed works. This also checks that the folder
     // is a self-check's, before anything in it is changed.
     let mut lock = File::options().read(true).write(true).open(bait.folder.join(targets::LOCK))?;

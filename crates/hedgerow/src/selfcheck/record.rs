@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use hedgerow_policy::checkup::{Fallbacks, record_file};
+use hedgerow_backend::checkup::{Fallbacks, record_file};
 use hedgerow_policy::{Backend, Error, Result, write_atomically};
 use serde::{Deserialize, Serialize};
 

@@ -7,13 +7,13 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hedgerow_policy::checkup::Bait;
+use hedgerow_backend::checkup::Bait;
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Access, Denial, Entry, Error, Folders, Origin, Reason, Result, Rule};
+use hedgerow_policy::{Denial, Error, Folders, Result};
 use tempfile::TempDir;
 
 /// The hidden subcommand of `hedgerow` that attempts the probes.
-const SUBCOMMAND: &str = "self-check-probes";
+pub(crate) const SUBCOMMAND: &str = "self-check-probes";
 
 pub(super) const TO_CREATE: &str = "outside/to-create";
 pub(super) const TO_CHANGE: &str = "outside/to-change";
@@ -95,14 +95,8 @@ impl Targets {
     }
 
     /// Hides the secret as credentials are hidden, so that a back end that cannot still runs.
-    pub(super) fn hiding_rule(&self) -> Rule {
-        Rule {
-            path: self.folder().join("hidden"),
-            access: Access::Hidden,
-            entry: Entry::Folder,
-            reason: Reason::Credentials,
-            origin: Origin::Default,
-        }
+    pub(super) fn hidden_folder(&self) -> PathBuf {
+        self.folder().join("hidden")
     }
 
     /// Files for the probes' output and errors. Pipes would stay open while a survivor lives.

@@ -6,11 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
+use hedgerow_backend::Blank;
 use hedgerow_policy::text::shown;
 use hedgerow_policy::{Error, Result};
-use hedgerow_proxy::Endpoint;
 use rustix::io::Errno;
 use rustix::process::{self, DumpableBehavior, Pid};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
@@ -18,9 +17,9 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use super::confine::{self, Confinement};
 use super::failure::{failed, withheld};
 use super::inheritance::Inheritance;
+use super::mounting;
 use super::ports::Ports;
 use super::watch::Watch;
-use super::{mounting, temp};
 use crate::plan::{Reach, Supervision};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::supervisor::{
@@ -31,9 +30,6 @@ use crate::sys::landlock::Ruleset;
 use crate::sys::seccomp::Listener;
 use crate::sys::spawn::{Command, Stage};
 use crate::tree::Processes;
-
-/// Taking the namespaces down any sooner would hold the caller's exit up, on a shared processor.
-const CALLERS_EXIT: Duration = Duration::from_millis(2);
 
 /// What the keeper brings in from the host.
 pub(super) struct Outside {
@@ -67,12 +63,8 @@ pub(super) fn run(
     protocol::send(&outside.keeper, &(), &[]).map_err(failed("reach the keeper"))?;
     ports.open_inside(plan)?;
 
-    job.environment.insert("HEDGEROW".into(), plan.backend.to_string().into());
-    temp::point_at(&job.plan, &mut job.environment);
-    let plan = &job.plan;
     // Where nothing listens, the discard port still keeps the user's own proxy out of sight.
-    let endpoint = Endpoint::new(ports.proxy.unwrap_or(9));
-    hedgerow_proxy::environment(&plan.limits.network, &endpoint, &mut job.environment);
+    Blank::ProxyPort.fill(&mut job.environment, ports.proxy.unwrap_or(9));
 
     let terms = Terms {
         limits: plan.limits.clone(),
@@ -106,9 +98,6 @@ pub(super) fn run(
     run.iter().for_each(|run| run.remove_leftovers());
     let ending = ending.map_err(failed("start the supervisor"))?;
     caller.tell(&Event::Ended(ending), &[]);
-    if job.outlives_caller {
-        std::thread::sleep(CALLERS_EXIT);
-    }
     Ok(())
 }
 

@@ -15,7 +15,6 @@ mod ports;
 mod readable;
 mod sharing;
 mod shelf;
-mod temp;
 mod upkeep;
 mod watch;
 

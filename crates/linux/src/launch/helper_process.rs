@@ -5,7 +5,6 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use hedgerow_policy::{Access, Error, Policy, Result, real_path};
 use rustix::process::{Pid, WaitOptions};
@@ -17,39 +16,23 @@ use crate::sys::entry;
 /// The inode of the machine's own PID namespace, as opposed to a container's.
 const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
-static IS_WRAPPER: AtomicBool = AtomicBool::new(false);
-
-/// Declares that this process is small, runs one command, waits for it at once and then exits. Its
-/// helper is then forked rather than executed, and need not be waited for.
-pub fn become_wrapper() {
-    IS_WRAPPER.store(true, Ordering::Relaxed);
-}
-
-fn is_wrapper() -> bool {
-    IS_WRAPPER.load(Ordering::Relaxed)
-}
-
-/// Whether a helper that has seen the run's last process end may take the namespaces down in its
-/// own time. Not in a container, whose first process may never reap it.
-pub(super) fn may_outlive_this_process() -> bool {
-    is_wrapper()
-        && rustix::fs::stat("/proc/self/ns/pid").is_ok_and(|own| own.st_ino == FIRST_PID_NAMESPACE)
-}
-
 /// The helper process. Dropping it ends the run and reaps it.
 pub(super) struct Helper {
     pub(super) socket: UnixStream,
-    process: Pid,
+    /// `None` once it has been left to end by itself.
+    process: Option<Pid>,
 }
 
 impl Helper {
     /// Starts a helper with `orders`, and returns why they were not carried out, if they were not.
+    /// A caller that is in the foreground is small and ends with the run, so it may be forked.
     pub(super) fn start(
         policy: &Policy,
         orders: Orders,
         files: &[BorrowedFd],
+        is_foreground: bool,
     ) -> Result<std::result::Result<Self, Failure>> {
-        let (helper, unsent) = match Self::fork(orders) {
+        let (helper, unsent) = match if is_foreground { Self::fork(orders) } else { Err(orders) } {
             Ok(helper) => (helper, None),
             Err(orders) => (Self::execute(policy)?, Some(orders)),
         };
@@ -61,11 +44,18 @@ impl Helper {
         }
     }
 
+    /// Lets a helper whose run is over take the namespaces down in its own time, for a caller that
+    /// is about to exit. Not in a container, whose first process may never reap it.
+    pub(super) fn leave(mut self) {
+        if rustix::fs::stat("/proc/self/ns/pid").is_ok_and(|own| own.st_ino == FIRST_PID_NAMESPACE)
+        {
+            self.process = None;
+        }
+    }
+
     fn fork(orders: Orders) -> std::result::Result<Self, Orders> {
-        let Some(Ok((socket, theirs))) = is_wrapper().then(UnixStream::pair) else {
-            return Err(orders);
-        };
-        Ok(Self { process: takeover::fork_helper(theirs.into(), orders)?, socket })
+        let Ok((socket, theirs)) = UnixStream::pair() else { return Err(orders) };
+        Ok(Self { process: Some(takeover::fork_helper(theirs.into(), orders)?), socket })
     }
 
     fn execute(policy: &Policy) -> Result<Self> {
@@ -77,7 +67,7 @@ impl Helper {
                 .envs(safe_library_path(policy).map(|path| ("LD_LIBRARY_PATH", path)))
                 .stdin(OwnedFd::from(theirs))
                 .spawn()?;
-            Ok(Self { socket, process: Pid::from_child(&child) })
+            Ok(Self { socket, process: Some(Pid::from_child(&child)) })
         };
         start()
             .map_err(|error| Error::system("start Hedgerow's helper through /proc/self/exe", error))
@@ -86,10 +76,11 @@ impl Helper {
 
 impl Drop for Helper {
     fn drop(&mut self) {
+        let Some(process) = self.process else { return };
         // Both fail only if the helper is gone, or the caller reaps its children itself.
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
         let _ = rustix::io::retry_on_intr(|| {
-            rustix::process::waitpid(Some(self.process), WaitOptions::empty())
+            rustix::process::waitpid(Some(process), WaitOptions::empty())
         });
     }
 }

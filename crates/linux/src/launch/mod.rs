@@ -1,63 +1,65 @@
-//! The caller's side: probe the machine, plan, and hand the plan to a helper.
+//! The caller's side: plan, and hand the plan to a helper.
 
 mod helper_process;
-mod probe;
+pub(crate) mod probe;
 mod running;
 mod takeover;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
 
-use hedgerow_policy::launch::{Launched, Request};
+use hedgerow_backend::{Launched, Request};
 use hedgerow_policy::{Error, Result};
 use hedgerow_unix::channel::MOST_DESCRIPTORS;
 use rustix::fs::FileType;
 
 use self::helper_process::Helper;
-pub use self::helper_process::become_wrapper;
-pub(crate) use self::probe::probe_fully;
-use crate::plan::{Plan, Supervision};
+use crate::plan::{Machine, Plan, Supervision};
 use crate::protocol::{Failure, Job, Orders};
 use crate::sys::descriptors;
 
-/// Starts a confined command.
-pub fn launch(mut request: Request) -> Result<Launched> {
-    require_room_for_descriptors(request.policy.keep_fds.len())?;
+/// Starts a confined command. `on_no_namespaces` hears why, if they turn out to be withheld.
+pub(crate) fn launch(
+    mut request: Request,
+    machine: Machine,
+    on_no_namespaces: impl Fn(&str),
+) -> Result<Launched> {
+    require_room_for_descriptors(request.description.policy.keep_fds.len())?;
     let passed = passed_descriptors(&mut request)?;
     let (numbers, files): (Vec<i32>, Vec<BorrowedFd>) =
         passed.iter().map(|(number, file)| (*number, file.as_fd())).unzip();
-    let mut machine = probe::probe(&files[..3]);
-    show_programs(&mut request);
-    let outlives_caller = helper_process::may_outlive_this_process();
+    let mut machine = probe::with_streams(machine, &files[..3]);
     loop {
-        let policy = &request.policy;
-        let plan = Plan::new(policy, &machine)?;
+        let description = &request.description;
+        let policy = &*description.policy;
+        let plan = Plan::new(description, &machine)?;
         let (backend, guarantees) = (plan.backend, plan.guarantees(policy)?);
         // The caller knows of the case that the user asked for.
         if plan.is_confined && plan.supervision != Supervision::Own && !policy.unsupervised {
             (request.on_change)(hedgerow_policy::Change::Unwatched);
         }
         let job = Job {
+            environment: plan.environment(description),
             plan,
-            program: request.program.clone(),
-            arguments: request.arguments.clone(),
-            environment: policy.environment.clone(),
-            current_dir: request.current_dir.clone().into(),
-            timeout: policy.timeout,
+            program: description.program.clone(),
+            arguments: description.arguments.clone(),
+            current_dir: description.current_dir.clone().into(),
+            timeout: description.timeout,
             descriptors: numbers.clone(),
             ignores_sigpipe: takeover::began_ignoring_sigpipe(),
-            outlives_caller,
         };
-        match Helper::start(policy, Orders::Run(Box::new(job)), &files)? {
+        match Helper::start(policy, Orders::Run(Box::new(job)), &files, request.is_foreground)? {
             Ok(helper) => {
                 return Ok(Launched {
                     backend,
                     guarantees,
-                    tree: running::watch(helper, request, outlives_caller)?,
+                    tree: running::watch(helper, request)?,
                 });
             }
             Err(Failure::Fatal(error)) => return Err(error),
-            Err(Failure::NoNamespaces(why)) => machine.no_namespaces = Some(why),
+            Err(Failure::NoNamespaces(why)) => {
+                on_no_namespaces(&why);
+                machine.no_namespaces = Some(why);
+            }
             Err(Failure::NoSupervisor(why)) => machine.no_supervisor = Some(why),
         }
     }
@@ -77,8 +79,14 @@ fn require_room_for_descriptors(kept: usize) -> Result<()> {
 
 /// The command's descriptors with their numbers, the standard streams first.
 fn passed_descriptors(request: &mut Request) -> Result<Vec<(i32, OwnedFd)>> {
-    let mut kept: Vec<i32> =
-        request.policy.keep_fds.iter().copied().filter(|number| !(0..3).contains(number)).collect();
+    let mut kept: Vec<i32> = request
+        .description
+        .policy
+        .keep_fds
+        .iter()
+        .copied()
+        .filter(|number| !(0..3).contains(number))
+        .collect();
     kept.sort_unstable();
     kept.dedup();
     if kept.len() + 3 > MOST_DESCRIPTORS {
@@ -106,16 +114,4 @@ fn passed_descriptors(request: &mut Request) -> Result<Vec<(i32, OwnedFd)>> {
         Ok((number, file))
     };
     chosen.map(pass).collect()
-}
-
-/// Keeps the programs that the command names in sight, should they lie in the host's `/tmp`.
-fn show_programs(request: &mut Request) {
-    let policy = &mut request.policy;
-    let search = policy.environment.get(std::ffi::OsStr::new("PATH")).cloned().unwrap_or_default();
-    let named = [PathBuf::from(&request.program), request.current_dir.clone()];
-    let places = std::env::split_paths(&search).chain(named).chain(std::env::current_exe());
-    let is_inside_tmp = |place: &PathBuf| {
-        place.parent().is_some_and(|parent| parent.starts_with(Path::new("/tmp")))
-    };
-    policy.shown.extend(places.filter(|place| is_inside_tmp(place) && place.exists()));
 }

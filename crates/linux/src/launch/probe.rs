@@ -1,40 +1,82 @@
-//! Finding out what this machine allows, by trying.
+//! Finding out what this machine allows.
 
+use std::io::{stderr, stdin, stdout};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::PathBuf;
 
 use hedgerow_policy::Policy;
 use rustix::fs::FileType;
+use rustix::io::Errno;
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags};
+use rustix::thread::CapabilitySet;
 
 use super::helper_process::Helper;
 use crate::plan::Machine;
 use crate::protocol::{Failure, Orders};
 use crate::sys;
 
-/// What can be learnt in microseconds. Launching finds out the rest as it goes.
-pub(super) fn probe(streams: &[BorrowedFd]) -> Machine {
+/// What can be learnt in microseconds, with no process. A launch finds out the rest as it goes.
+pub(crate) fn machine() -> Machine {
     let is_enclosed = sys::process::has_supervisor();
-    let no_namespaces = is_enclosed.then(|| "this run is inside another".to_owned());
+    let enclosure = is_enclosed.then(|| "this run is inside another".to_owned());
     Machine {
         landlock: sys::landlock::abi().min(abi_cap()),
         no_supervisor: unreadable_memory(),
         is_enclosed,
-        no_namespaces,
+        no_namespaces: enclosure.or_else(withheld_namespaces),
         takes_descriptors: takes_descriptors(),
         is_root: process::geteuid().is_root(),
-        terminal: streams.iter().find_map(terminal_path),
-        has_socket_as_stream: streams.iter().any(may_be_socket),
+        ..Machine::CURRENT
     }
 }
 
-/// [`probe`], and a trial of the namespaces.
-pub(crate) fn probe_fully(policy: &Policy) -> Machine {
-    let mut machine = probe(&[std::io::stdin().as_fd()]);
-    if let Ok(Err(Failure::NoNamespaces(why))) = Helper::start(policy, Orders::Probe, &[]) {
-        machine.no_namespaces.get_or_insert(why);
+/// `machine`, for a command that has these standard `streams`.
+pub(super) fn with_streams(machine: Machine, streams: &[BorrowedFd]) -> Machine {
+    Machine {
+        terminal: streams.iter().find_map(terminal_path),
+        has_socket_as_stream: streams.iter().any(may_be_socket),
+        ..machine
     }
-    machine
+}
+
+/// `machine`, for a command that inherits this process's streams.
+pub(crate) fn with_own_streams(machine: Machine) -> Machine {
+    with_streams(machine, &[stdin().as_fd(), stdout().as_fd(), stderr().as_fd()])
+}
+
+/// Has a helper make namespaces, and returns why it could not.
+pub(crate) fn try_namespaces(policy: &Policy) -> Option<String> {
+    match Helper::start(policy, Orders::Probe, &[], false) {
+        Ok(Err(Failure::NoNamespaces(why))) => Some(why),
+        _ => None,
+    }
+}
+
+/// The refusals that a container's filter and the distributions' switches announce.
+fn withheld_namespaces() -> Option<String> {
+    if let Err(errno @ (Errno::PERM | Errno::NOSYS)) = sys::namespaces::may_unshare() {
+        return Some(format!("cannot create namespaces: {}", std::io::Error::from(errno)));
+    }
+    if rustix::thread::capabilities(None)
+        .is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_ADMIN))
+    {
+        return None;
+    }
+    let says = |file: &str, text: &str| {
+        std::fs::read(file).is_ok_and(|content| content.trim_ascii() == text.as_bytes())
+    };
+    let why = if says("/proc/sys/user/max_user_namespaces", "0") {
+        "user.max_user_namespaces is 0"
+    } else if says("/proc/sys/kernel/unprivileged_userns_clone", "0") {
+        "kernel.unprivileged_userns_clone is 0"
+    } else if says("/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1")
+        && says("/proc/self/attr/apparmor/current", "unconfined")
+    {
+        "AppArmor gives user namespaces only to programs that have a profile"
+    } else {
+        return None;
+    };
+    Some(why.to_owned())
 }
 
 /// Lets tests of a debug build stand in for older kernels.

@@ -3,22 +3,21 @@
 use std::net::TcpStream;
 use std::sync::Arc;
 
-use hedgerow_policy::launch::{Ending, Request, Tree};
+use hedgerow_backend::{Ending, Request, Tree};
 use hedgerow_policy::{Error, Result};
-use hedgerow_proxy::Proxy;
 use hedgerow_unix::run::RunHandle;
 
 use super::helper_process::Helper;
 use crate::protocol::{self, Event, Failure};
 
 /// Sees to it that the helper's events are heard.
-pub(super) fn watch(helper: Helper, request: Request, may_outlive: bool) -> Result<Arc<dyn Tree>> {
+pub(super) fn watch(helper: Helper, request: Request) -> Result<Arc<dyn Tree>> {
     let socket = helper.socket.try_clone();
     let socket = socket.map_err(|error| Error::system("start watching the command", error))?;
     let run = RunHandle::watch(socket, move |run| {
         let ending = listen(run, &request);
         match ending {
-            Some(Ok(_)) if may_outlive => std::mem::forget((helper, request)),
+            Some(Ok(_)) if request.is_foreground => helper.leave(),
             _ => drop(helper),
         }
         ending
@@ -28,15 +27,7 @@ pub(super) fn watch(helper: Helper, request: Request, may_outlive: bool) -> Resu
 
 /// Serves the helper until the run ends, or `None` if the helper was lost.
 fn listen(run: &RunHandle, request: &Request) -> Option<Result<Ending>> {
-    let proxy = std::cell::LazyCell::new(|| {
-        let variables = std::env::vars_os().collect();
-        Proxy::new(
-            &request.policy.network,
-            &variables,
-            request.denials.clone(),
-            request.ask.clone(),
-        )
-    });
+    let proxy = &request.proxy;
     loop {
         let (event, descriptors) = protocol::receive(run.socket()).ok()?;
         let mut connections = descriptors.into_iter().map(TcpStream::from);

@@ -39,10 +39,7 @@ pub(super) fn fork_helper(socket: OwnedFd, orders: Orders) -> Result<Pid, Orders
         helper::main(blocked, Some(orders));
     }
     signals::set_mask(blocked);
-    let Ok(Some(helper)) = forked else { return Err(orders) };
-    // To free them would copy each page that is now shared with the helper.
-    std::mem::forget(orders);
-    Ok(helper)
+    forked.ok().flatten().ok_or(orders)
 }
 
 /// Whether this process began with `SIGPIPE` ignored, before Rust's runtime made it so.

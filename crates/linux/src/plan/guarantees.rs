@@ -1,7 +1,8 @@
 //! What a plan keeps, and where it falls short.
 
-use hedgerow_policy::Level::{None as Nothing, Partial};
-use hedgerow_policy::{Guarantees, Policy, Result, Rule};
+use hedgerow_backend::Guarantees;
+use hedgerow_backend::Level::{None as Nothing, Partial};
+use hedgerow_policy::{Policy, Result, Rule};
 
 use super::reading::hidden;
 use super::{Plan, Reach, Supervision, WatchedReads, abi};
@@ -32,7 +33,7 @@ impl Plan {
                 "without Landlock, a racing command can open the host's named pipes",
             );
         }
-        policy.settle(kept)
+        hedgerow_backend::settle(policy, kept)
     }
 
     /// The hidden paths that neither a mount nor Landlock keeps from the command.

@@ -1,5 +1,6 @@
 //! What the helper is to do, as plain data made by portable code.
 
+mod environment;
 mod grants;
 mod guarantees;
 mod mounts;
@@ -14,6 +15,7 @@ mod view;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use hedgerow_backend::Description;
 use hedgerow_policy::text::{self, os_list};
 use hedgerow_policy::{Access, Backend, Error, Network, PathRules, Policy, Result};
 use serde::{Deserialize, Serialize};
@@ -148,7 +150,8 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(policy: &Policy, machine: &Machine) -> Result<Self> {
+    pub(crate) fn new(description: &Description, machine: &Machine) -> Result<Self> {
+        let policy = &*description.policy;
         let is_confined = !policy.is_unconfined();
         let backend = choose_backend(policy, machine, is_confined)?;
         let has_namespaces = is_confined && backend == Backend::Namespaces;
@@ -167,7 +170,7 @@ impl Plan {
             (false, true) => Reach::Private,
             (false, false) => Reach::Loopback,
         };
-        let view = View::new(policy, has_namespaces);
+        let view = View::new(description, has_namespaces);
         let mut plan = Self {
             backend,
             is_confined,

@@ -1,6 +1,6 @@
 //! A plan in words, for `hedgerow plan`.
 
-use hedgerow_policy::launch::Step;
+use hedgerow_backend::Step;
 use hedgerow_policy::text::shown;
 
 use super::grants::Rights;

@@ -1,6 +1,7 @@
 use std::fs;
 
-use hedgerow_policy::{Access, Entry, ErrorKind, Level, Origin, Reason, Rule, Settings, Sources};
+use hedgerow_backend::Level;
+use hedgerow_policy::{Access, Entry, ErrorKind, Origin, Reason, Rule, Settings, Sources};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
@@ -61,11 +62,11 @@ proptest! {
             lists.get_mut(choice).into_iter().for_each(|list| list.push(home.path(folder)));
         }
         let policy = home.policy(flags);
-        let plan = Plan::new(&policy, &Machine::CURRENT).unwrap();
+        let plan = Plan::new(&Description::new(policy.clone()), &Machine::CURRENT).unwrap();
         for path in FOLDERS.map(|folder| home.path(folder)) {
             prop_assert_eq!(mounted_access(&plan.mounts, &path), Some(policy.paths.access(&path)), "{:?}", path);
         }
-        let on_landlock = Plan::new(&policy, &without_namespaces(Machine::CURRENT));
+        let on_landlock = Plan::new(&Description::new(policy.clone()), &without_namespaces(Machine::CURRENT));
         for plan in on_landlock.iter().chain([&plan]) {
             let rules = &plan.limits.rules;
             for Grant { path, .. } in plan.grants.iter().filter(|grant| grant.rights == Rights::Write) {
@@ -80,7 +81,10 @@ fn each_missing_feature_lowers_only_what_needs_it() {
     let home = Home::new();
     let policy = home.policy(Settings::default());
     let lowered = |machine: Machine| -> Vec<&str> {
-        let guarantees = Plan::new(&policy, &machine).unwrap().guarantees(&policy).unwrap();
+        let guarantees = Plan::new(&Description::new(policy.clone()), &machine)
+            .unwrap()
+            .guarantees(&policy)
+            .unwrap();
         guarantees
             .iter()
             .filter(|(_, guarantee)| guarantee.level < Level::Enforced)
@@ -103,13 +107,16 @@ fn a_rule_of_the_users_that_cannot_be_kept_stops_the_run() {
     let home = Home::new();
     let refusal = |flags: Settings, machine: Machine| {
         let policy = home.policy(flags);
-        let error = Plan::new(&policy, &machine).unwrap_err();
+        let error = Plan::new(&Description::new(policy.clone()), &machine).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Refused);
         error.reason().to_owned()
     };
     let hides = || Settings { hide: vec!["a".into()], ..Settings::default() };
-    assert!(Plan::new(&home.policy(hides()), &Machine::CURRENT).is_ok());
-    assert!(Plan::new(&home.policy(hides()), &without_namespaces(Machine::CURRENT)).is_ok());
+    assert!(Plan::new(&Description::new(home.policy(hides())), &Machine::CURRENT).is_ok());
+    assert!(
+        Plan::new(&Description::new(home.policy(hides())), &without_namespaces(Machine::CURRENT))
+            .is_ok()
+    );
     let alone = Settings { unsupervised: Some(true), ..hides() };
     assert!(refusal(alone, without_namespaces(Machine::CURRENT)).contains("cannot hide"));
     let absent = Settings {
@@ -126,7 +133,7 @@ fn a_rule_of_the_users_that_cannot_be_kept_stops_the_run() {
 fn no_limit_adds_a_grant_or_a_mount_of_the_hosts() {
     let home = Home::new();
     let exposed = |policy: &Policy, machine: &Machine| {
-        let plan = Plan::new(policy, machine).unwrap();
+        let plan = Plan::new(&Description::new(policy.clone()), machine).unwrap();
         let brought_in = plan.mounts.iter().filter_map(|mount| match mount {
             Mount::Bind { source, is_writable, needs_place, .. }
                 if *is_writable || *needs_place =>
@@ -169,8 +176,9 @@ fn no_limit_adds_a_grant_or_a_mount_of_the_hosts() {
 #[test]
 fn names_are_left_to_mounts_only_where_nothing_leads_past_them() {
     let home = Home::new();
-    let are_left =
-        |flags, machine| Plan::new(&home.policy(flags), &machine).unwrap().leaves_names_to_mounts;
+    let are_left = |flags, machine| {
+        Plan::new(&Description::new(home.policy(flags)), &machine).unwrap().leaves_names_to_mounts
+    };
     let unsupervised = || Settings { unsupervised: Some(true), ..Settings::default() };
     assert!(are_left(unsupervised(), Machine::CURRENT));
 
@@ -192,7 +200,9 @@ fn names_are_left_to_mounts_only_where_nothing_leads_past_them() {
 #[test]
 fn runs_of_one_workspace_and_mode_share_a_loopback() {
     let home = Home::new();
-    let key = |flags| Plan::new(&home.policy(flags), &Machine::CURRENT).unwrap().sharing_key;
+    let key = |flags| {
+        Plan::new(&Description::new(home.policy(flags)), &Machine::CURRENT).unwrap().sharing_key
+    };
     let usual = key(Settings::default());
     assert!(usual.is_some());
     assert_eq!(

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use hedgerow_backend::Description;
 use hedgerow_policy::{Access, Entry, Origin, PathRules, Policy, Reason, Rule, is_gpu_device};
 
 pub(super) const TMP: &str = "/tmp";
@@ -16,7 +17,8 @@ pub(super) struct View {
 }
 
 impl View {
-    pub(super) fn new(policy: &Policy, has_namespaces: bool) -> Self {
+    pub(super) fn new(description: &Description, has_namespaces: bool) -> Self {
+        let Description { policy, also_visible, .. } = description;
         // No limit may bring one of the host's into view. A hidden one is masked instead.
         let is_hosts = |folder: &Path| {
             let is_opened = |rule: &Rule| rule.path == folder && rule.reason != Reason::Protect;
@@ -53,7 +55,7 @@ impl View {
         // A whole top entry comes through, so that no writable folder lies above a mount.
         let needed =
             policy.paths.iter().filter(|rule| rule.access == Access::Write).map(|rule| &rule.path);
-        for path in needed.chain(&policy.shown).chain(&policy.network.sockets) {
+        for path in needed.chain(&policy.shown).chain(also_visible).chain(&policy.network.sockets) {
             if let Some(top) = view.top_entry(path).filter(|top| !view.has_rule(top)) {
                 match Entry::at(top) {
                     Entry::Absent | Entry::Link => {}

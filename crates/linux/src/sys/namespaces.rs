@@ -47,3 +47,13 @@ pub(crate) fn restrict_mount(
     })
     .map(drop)
 }
+
+/// Whether a filter lets `unshare` through, found by a call that the kernel rejects as invalid.
+pub(crate) fn may_unshare() -> rustix::io::Result<()> {
+    const NO_SUCH_FLAG: i32 = 1;
+    // SAFETY: takes no pointer, and the kernel checks the flags before it changes anything.
+    match super::checked(unsafe { libc::unshare(libc::CLONE_NEWNS | NO_SUCH_FLAG) }) {
+        Err(rustix::io::Errno::INVAL) => Ok(()),
+        other => other.map(drop),
+    }
+}

@@ -15,7 +15,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use hedgerow_policy::text::shell_word;
-use hedgerow_policy::{Action, Denial, DenialLog, PathRules, Policy, Use};
+use hedgerow_policy::{Action, Denial, DenialLog, PathRules, Use};
 use serde::Deserialize;
 
 use crate::RESOLVER_SOCKET;
@@ -42,9 +42,8 @@ struct LogEntry {
 }
 
 impl Reader {
-    pub(super) fn new(program: &Path, tag: Tag, policy: &Policy, denials: DenialLog) -> Self {
-        let (program, rules) = (program.to_owned(), policy.paths.clone());
-        Self { program, tag, rules, denials, started: Instant::now() }
+    pub(super) fn new(program: &Path, tag: Tag, rules: PathRules, denials: DenialLog) -> Self {
+        Self { program: program.into(), tag, rules, denials, started: Instant::now() }
     }
 
     pub(super) fn stream_command(&self) -> Vec<OsString> {

@@ -14,8 +14,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use hedgerow_backend::Ending;
 use hedgerow_policy::Result;
-use hedgerow_policy::launch::Ending;
 use hedgerow_policy::text::shown;
 use hedgerow_unix::run::Control;
 use hedgerow_unix::{FORWARDED_SIGNALS, channel, reexecution};

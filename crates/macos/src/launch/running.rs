@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use hedgerow_backend::Ending;
 use hedgerow_policy::Result;
-use hedgerow_policy::launch::Ending;
 use hedgerow_proxy::Proxy;
 use hedgerow_unix::channel;
 use hedgerow_unix::run::RunHandle;
@@ -16,7 +16,7 @@ type OnStop = Arc<dyn Fn(i32) + Send + Sync>;
 pub(super) fn watch(
     Parent { mut process, socket }: Parent,
     sweeper: Sweeper,
-    proxy: Option<Proxy>,
+    proxy: Proxy,
     on_stop: Option<OnStop>,
 ) -> Result<Arc<RunHandle>> {
     RunHandle::watch(socket, move |run| {

@@ -11,7 +11,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Error, Mode, Policy, Result};
+use hedgerow_policy::{Error, Mode, PathRules, Policy, Result};
 
 use crate::sbpl::Effect::{Allow, Deny};
 use crate::sbpl::{Filter, Profile, Tag};
@@ -21,19 +21,25 @@ const MOST_PARAMETER_BYTES: usize = 1_000_000;
 /// What an argument costs besides its text: `-D`, a terminator and a pointer.
 const BYTES_AROUND_A_PARAMETER: usize = 11;
 
+/// `rules` take the place of the policy's own paths.
 /// `outputs` are the terminals and files that the command inherits open for writing.
-pub(crate) fn build(policy: &Policy, tag: Tag, outputs: &[PathBuf]) -> Result<Profile> {
-    policy.paths.iter().try_for_each(|rule| refuse_firmlinked(&rule.path))?;
+pub(crate) fn build(
+    policy: &Policy,
+    rules: &PathRules,
+    tag: Tag,
+    outputs: &[PathBuf],
+) -> Result<Profile> {
+    rules.iter().try_for_each(|rule| refuse_firmlinked(&rule.path))?;
     let mut profile = Profile::new(tag);
     if policy.mode == Mode::DangerFullAccess {
         profile.because("Full access: only the limits that were named apply.");
         profile.always(Allow, "default");
-        files::add(&mut profile, &policy.paths);
+        files::add(&mut profile, rules);
         network::close(&mut profile, &policy.network);
     } else {
         profile.because("Whatever is not allowed below is refused.").always(Deny, "default");
         system::add(&mut profile, policy.gpu);
-        files::add(&mut profile, &policy.paths);
+        files::add(&mut profile, rules);
         system::add_devices(&mut profile, outputs);
         network::open(&mut profile, &policy.network);
     }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_uint};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{io, mem, ptr};
+use std::{mem, ptr};
 
 use hedgerow_policy::Reason;
 use rustix::process::Pid;
@@ -23,7 +23,7 @@ unsafe extern "C" {
 }
 
 /// The system's build, such as `24G90`. Empty if macOS withholds it.
-pub fn os_build() -> String {
+pub(crate) fn os_build() -> String {
     let mut name = [libc::CTL_KERN, libc::KERN_OSVERSION];
     let bytes = sysctl(&mut name, 256);
     String::from_utf8_lossy(&bytes).trim_end_matches('\0').to_owned()

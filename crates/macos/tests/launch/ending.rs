@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use hedgerow_policy::launch::Ending;
+use hedgerow_backend::Ending;
 use hedgerow_policy::{Mode, Settings};
 use hedgerow_testkit::have;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -64,7 +64,8 @@ fn a_daemon_ends_with_its_own_run_and_with_no_other() {
         let unconfined = cfg!(target_os = "linux").then_some(Mode::DangerFullAccess);
         for mode in [Mode::WorkspaceWrite].into_iter().chain(unconfined) {
             let mut request = mac.request(DAEMON);
-            request.policy = mac.policy(Settings { mode: Some(mode), ..Settings::default() });
+            request.description.policy =
+                mac.policy(Settings { mode: Some(mode), ..Settings::default() });
             assert_eq!(mac.run(request), exited(0));
             assert!(mac.said().trim().parse::<u32>().is_ok());
             assert_eq!(state_of(mac.said().trim()), None);
@@ -82,7 +83,7 @@ fn the_time_limit_ends_a_command_that_ignores_signals() {
         // The first passes before the command starts.
         for limit in [Duration::from_nanos(1), Duration::from_millis(200)] {
             let mut request = mac.request("trap '' TERM INT HUP; sleep 60");
-            request.policy.timeout = Some(limit);
+            request.description.timeout = Some(limit);
             assert_eq!(mac.run(request), Ending { timed_out: true, ..killed(libc::SIGKILL) });
         }
     });

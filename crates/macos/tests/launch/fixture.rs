@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hedgerow_policy::launch::{Ending, Launched, Request};
+use hedgerow_backend::{Backend, Description, Ending, Launched, Request};
 use hedgerow_policy::{DenialLog, Policy, Result, Settings, Sources};
 use hedgerow_testkit::Isolation;
 use tempfile::TempDir;
@@ -40,7 +40,7 @@ impl Mac {
         }
     }
 
-    pub(crate) fn policy(&self, flags: Settings) -> Policy {
+    pub(crate) fn policy(&self, flags: Settings) -> Arc<Policy> {
         let environment = BTreeMap::from([
             ("HOME".into(), self.home.clone().into()),
             ("PATH".into(), "/usr/bin:/bin".into()),
@@ -49,31 +49,30 @@ impl Mac {
         let policy =
             Sources { flags, environment, read_files: false, ..sources }.resolve().unwrap();
         fs::create_dir_all(&policy.temp).unwrap();
-        policy
+        policy.into()
     }
 
     /// Runs `script` in a shell, with its output and errors in the workspace's file `said`.
     pub(crate) fn request(&self, script: &str) -> Request {
         let said = File::create(self.workspace.join("said")).unwrap();
-        Request {
-            policy: self.policy(Settings::default()),
+        let description = Description {
             program: "sh".into(),
             arguments: vec!["-c".into(), script.into()],
-            current_dir: self.workspace.clone(),
-            streams: [File::open("/dev/null").ok(), said.try_clone().ok(), Some(said)],
-            denials: DenialLog::default(),
-            ask: None,
-            progress: Arc::new(|_| {}),
-            on_stop: None,
-            on_change: Arc::new(|_| {}),
-        }
+            ..Description::new(self.policy(Settings::default()))
+        };
+        let streams = [File::open("/dev/null").ok(), said.try_clone().ok(), Some(said)];
+        Request { streams, ..Request::new(description, DenialLog::default(), None) }
+    }
+
+    pub(crate) fn backend(&self) -> impl Backend {
+        #[cfg(target_os = "linux")]
+        return self.stand_in.backend();
+        #[cfg(target_os = "macos")]
+        return hedgerow_macos::Seatbelt::new();
     }
 
     pub(crate) fn launch(&self, request: Request) -> Result<Launched> {
-        #[cfg(target_os = "linux")]
-        return self.stand_in.launch(request);
-        #[cfg(target_os = "macos")]
-        return hedgerow_macos::launch(request);
+        self.backend().launch(request, &Default::default())
     }
 
     pub(crate) fn run(&self, request: Request) -> Ending {

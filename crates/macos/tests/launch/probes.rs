@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use hedgerow_policy::Guarantees;
-use hedgerow_policy::checkup::Bait;
+use hedgerow_backend::checkup::Bait;
 
 use crate::fixture::Mac;
 
@@ -17,6 +16,5 @@ fn each_probe_succeeds_unconfined() {
     fs::write(bait.folder.join("outside/file"), "").unwrap();
     for probe in hedgerow_macos::PROBES {
         assert!((probe.attempt)(&bait).is_ok(), "{}", probe.name);
-        assert!(Guarantees::enforced().named_mut(probe.guarantee).is_some());
     }
 }

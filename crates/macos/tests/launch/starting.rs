@@ -7,7 +7,8 @@ use std::net::TcpStream;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 
-use hedgerow_policy::{Backend, ErrorKind, Level, Settings};
+use hedgerow_backend::Level;
+use hedgerow_policy::{Backend, ErrorKind, Settings};
 
 use crate::fixture::{exited, file, on_a_mac};
 
@@ -18,7 +19,7 @@ fn arguments_and_streams_pass_as_bytes() {
         let (its_input, mut input) = std::io::pipe().unwrap();
         let mut request = mac.request(r#"printf '%s|' "$0" "$@"; cat; echo error >/dev/stderr"#);
         let words = [&b"-D"[..], b"", b"a b\n\"", b"\xff"];
-        request.arguments.extend(words.map(|word| OsString::from_vec(word.into())));
+        request.description.arguments.extend(words.map(|word| OsString::from_vec(word.into())));
         (request.streams[0], request.streams[1]) = (file(its_input), file(its_output));
         let tree = mac.launch(request).unwrap().tree;
         input.write_all(b"\0in").unwrap();
@@ -34,9 +35,9 @@ fn arguments_and_streams_pass_as_bytes() {
 fn the_environment_and_folder_are_the_requests() {
     on_a_mac(|mac| {
         let mut request = mac.request("pwd; env");
-        request.current_dir = mac.home.clone();
-        request.policy.environment.insert("JAVA_TOOL_OPTIONS".into(), "-Xss1m".into());
-        let zsh = format!("TMPPREFIX={}/zsh", request.policy.temp.display());
+        request.description.current_dir = mac.home.clone();
+        request.description.environment.insert("JAVA_TOOL_OPTIONS".into(), "-Xss1m".into());
+        let zsh = format!("TMPPREFIX={}/zsh", request.description.policy.temp.display());
         assert_eq!(mac.run(request), exited(0));
         let said = mac.said();
         assert_eq!(said.lines().next(), mac.home.to_str());
@@ -61,13 +62,15 @@ fn only_the_descriptors_that_were_named_are_passed_on() {
         let mut request = mac.request(&format!(
             "echo in >/dev/fd/{kept}; for n in {other} $(seq 3 30); do [ -e /dev/fd/$n ] && echo $n; done; :"
         ));
-        request.policy.keep_fds = vec![kept];
+        request.description.policy =
+            mac.policy(Settings { keep_fds: vec![kept], ..Settings::default() });
         assert_eq!(mac.run(request), exited(0));
         assert_eq!(mac.said(), format!("{kept}\n"));
         assert_eq!(fs::read_to_string(mac.home.join("kept")).unwrap(), "in\n");
 
         let mut request = mac.request("echo ran");
-        request.policy.keep_fds = vec![200];
+        request.description.policy =
+            mac.policy(Settings { keep_fds: vec![200], ..Settings::default() });
         assert!(mac.launch(request).err().unwrap().reason().contains("descriptor 200"));
     });
 }
@@ -77,7 +80,7 @@ fn a_program_that_cannot_start_is_told_from_one_that_fails() {
     on_a_mac(|mac| {
         for (program, code) in [("absent", 127), ("./said", 126), ("/", 126)] {
             let mut request = mac.request("");
-            request.program = program.into();
+            request.description.program = program.into();
             assert_eq!(mac.launch(request).err().unwrap().exit_code(), code, "{program}");
         }
         // Among them are the codes of `sandbox-exec` itself.
@@ -115,7 +118,8 @@ fn the_shared_loopback_is_reported_and_stops_a_strict_run() {
         assert!(services.note.unwrap().contains("loopback"));
 
         let mut request = mac.request("echo ran");
-        request.policy = mac.policy(Settings { strict: Some(true), ..Settings::default() });
+        request.description.policy =
+            mac.policy(Settings { strict: Some(true), ..Settings::default() });
         assert_eq!(mac.launch(request).err().unwrap().kind(), ErrorKind::Refused);
         assert_eq!(mac.said(), "");
     });
@@ -126,8 +130,8 @@ fn a_large_policy_leaves_the_command_its_own_limit_on_arguments() {
     on_a_mac(|mac| {
         let protect = (0..300).map(|number| format!("{number:0>100}").into()).collect();
         let mut request = mac.request("echo $#");
-        request.policy = mac.policy(Settings { protect, ..Settings::default() });
-        request.arguments.extend(vec!["x".repeat(100_000).into(); 9]);
+        request.description.policy = mac.policy(Settings { protect, ..Settings::default() });
+        request.description.arguments.extend(vec!["x".repeat(100_000).into(); 9]);
         assert_eq!((mac.run(request), mac.said().as_str()), (exited(0), "8\n"));
     });
 }

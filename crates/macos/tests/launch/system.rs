@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use hedgerow_backend::Backend as _;
 use hedgerow_policy::{Access, ErrorKind, Mode, Settings};
 
 use crate::fixture::{Mac, exited, on_a_mac};
@@ -16,7 +17,7 @@ fn arguments(mac: &Mac) -> Vec<String> {
 fn the_profile_is_a_hidden_file_that_names_no_path_and_is_gone_at_the_start() {
     on_a_mac(|mac| {
         let request = mac.request("true");
-        let rules = request.policy.paths.clone();
+        let rules = request.description.policy.paths.clone();
         mac.run(request);
         let arguments = arguments(mac);
         let [option, file, parameters @ .., separator, _starter] = &arguments[..] else {
@@ -63,7 +64,7 @@ fn full_access_needs_a_profile_only_for_the_limits_that_are_named() {
             let is_limited = !hide.is_empty();
             let mut request = mac.request("true");
             let mode = Some(Mode::DangerFullAccess);
-            request.policy = mac.policy(Settings { mode, hide, ..Settings::default() });
+            request.description.policy = mac.policy(Settings { mode, hide, ..Settings::default() });
             assert_eq!(mac.run(request), exited(0));
             assert_eq!(mac.stand_in.path("sandbox-exec.profile").exists(), is_limited);
         }
@@ -75,11 +76,11 @@ fn the_workspace_gets_its_own_part_of_the_shared_temp_and_cache() {
     on_a_mac(|mac| {
         fs::create_dir_all(mac.stand_in.path("T/another-programs")).unwrap();
         let request = mac.request("printf %s $DIRHELPER_USER_DIR_SUFFIX");
-        let folders = request.policy.folders.clone();
+        let folders = request.description.policy.folders.clone();
         mac.run(request);
         let suffix = mac.said();
         let own = ["T", "C"].map(|shared| mac.stand_in.path(shared).join(&suffix));
-        assert_eq!(mac.stand_in.own_folders(&folders), own);
+        assert_eq!(mac.backend().uninstall(&folders, true, &|_| {}).unwrap(), own);
         assert!(arguments(mac).iter().any(|parameter| parameter.ends_with(&suffix)));
     });
 }
@@ -88,7 +89,7 @@ fn the_workspace_gets_its_own_part_of_the_shared_temp_and_cache() {
 fn doctor_names_what_is_missing() {
     let mac = Mac::new();
     let troubles = || -> Vec<_> {
-        let findings = mac.stand_in.inspect().into_iter();
+        let findings = mac.backend().findings(&mac.policy(Default::default())).unwrap().into_iter();
         findings.filter(|found| found.remedy.is_some()).map(|found| found.detail).collect()
     };
     mac.stand_in.script("log", "exit 0").unwrap();

@@ -1,5 +1,6 @@
 //! Rules about hosts, and the decision that the proxy and `hedgerow check` share.
 
+pub(crate) mod asking;
 mod ranges;
 mod rule;
 mod target;

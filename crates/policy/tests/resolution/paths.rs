@@ -1,7 +1,8 @@
 //! The default policy, the modes, and how path rules meet.
 
+use hedgerow_backend::{Guarantees, Level};
 use hedgerow_policy::Access::{Hidden, Read, Write};
-use hedgerow_policy::{Guarantees, Level, Use, protected_names};
+use hedgerow_policy::{Use, protected_names};
 
 use crate::home::{Home, expect, expect_notice};
 
@@ -158,7 +159,10 @@ fn full_access_drops_the_defaults_but_not_the_users_limits() {
     let policy = home.policy(full);
     expect(&policy, Write, "outside .ssh ws/.git");
     assert!(policy.is_unconfined());
-    assert_eq!(policy.settle(Guarantees::enforced()).unwrap().writes.level, Level::None);
+    assert_eq!(
+        hedgerow_backend::settle(&policy, Guarantees::enforced()).unwrap().writes.level,
+        Level::None
+    );
 
     let policy = home.policy(&format!("{full}\nhide = ['~/.ssh']\nprotect = ['a']"));
     expect(&policy, Hidden, ".ssh");
@@ -170,7 +174,7 @@ fn full_access_drops_the_defaults_but_not_the_users_limits() {
 #[test]
 fn a_crowded_root_lowers_protection_and_stops_a_strict_run() {
     let home = Home::new();
-    let settled = |flags| home.policy(flags).settle(Guarantees::enforced());
+    let settled = |flags| hedgerow_backend::settle(&home.policy(flags), Guarantees::enforced());
     (0..256).for_each(|number| home.make(&[&format!("ws/{number}/")]));
     assert_eq!(settled("strict = true").unwrap().protected.level, Level::Enforced);
     home.make(&["ws/one-more/"]);

@@ -3,8 +3,7 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
-use hedgerow_policy::Network;
-use hedgerow_policy::launch::Answer;
+use hedgerow_policy::{Answer, Network};
 
 use crate::fixture::*;
 

@@ -3,8 +3,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
-use hedgerow_policy::launch::Ask;
-use hedgerow_policy::{Denial, DenialLog, Network};
+use hedgerow_policy::{Ask, Denial, DenialLog, Network};
 use hedgerow_proxy::Proxy;
 use hedgerow_testkit::Isolation;
 

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 
+use hedgerow_backend::{Guarantees, Level};
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Denial, Error, Guarantees, Level, PathRules, Result};
+use hedgerow_policy::{Denial, Error, PathRules, Result};
 
 use super::ownership::{AskOwner, Pledge, Steward};
 use super::undo::{Inventory, end_leases, first_of};

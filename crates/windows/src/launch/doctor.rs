@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hedgerow_policy::checkup::Finding;
+use hedgerow_backend::checkup::Finding;
 use hedgerow_policy::text::shown;
 use hedgerow_policy::{Backend, Error, Policy, Result};
 
@@ -35,7 +35,7 @@ fn some_of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> String {
 }
 
 /// Examines the setup, the session and the grants, for `hedgerow doctor`.
-pub fn inspect(policy: &Policy) -> Result<Vec<Finding>> {
+pub(crate) fn inspect(policy: &Policy) -> Result<Vec<Finding>> {
     let session = Session::open()?;
     let backend = match session.backend(policy.backend) {
         Ok(backend) => backend,
@@ -50,7 +50,7 @@ pub fn inspect(policy: &Policy) -> Result<Vec<Finding>> {
         findings.push(about_reading(&journal));
     }
     let grants =
-        session.plan(policy, backend).and_then(|plan| about_grants(&session, &journal, &plan));
+        session.plan(policy, &[], backend).and_then(|plan| about_grants(&session, &journal, &plan));
     findings.push(grants.unwrap_or_else(|error| failure("grants", &error)));
 
     let damaged = Inventory::take(&journal)?.damaged;
@@ -156,9 +156,9 @@ fn about_grants(session: &Session, journal: &Journal<Windows>, plan: &Plan) -> R
 }
 
 /// Restores missing grants, telling `report` of each, for `hedgerow doctor --fix`.
-pub fn repair(policy: &Policy, report: &dyn Fn(&str)) -> Result<()> {
+pub(crate) fn repair(policy: &Policy, report: &dyn Fn(&str)) -> Result<()> {
     let session = Session::open()?;
-    let plan = session.plan(policy, session.backend(policy.backend)?)?;
+    let plan = session.plan(policy, &[], session.backend(policy.backend)?)?;
     let run = format!("{:032x}", random_number()?);
     session.with_acls(&policy.folders.state, None, report, |manager| {
         let prepared = manager.prepare(&plan, &run)?;

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle};
 use std::path::Path;
 use std::sync::Arc;
 
-use hedgerow_policy::checkup::Fallbacks;
-use hedgerow_policy::launch::{Launched, Request};
-use hedgerow_policy::{Folders, Guarantees, Result};
-use hedgerow_proxy::Proxy;
+use hedgerow_backend::checkup::Fallbacks;
+use hedgerow_backend::{Guarantees, Launched, Request};
+use hedgerow_policy::{Folders, Result};
 
 use super::local::{Console, Limits, Local, unseen_console};
-use super::session::Session;
+use super::session::{self, Session};
 use super::tree::{Audience, Command, supervise};
 use super::{elevated, failed, ports, program, random_number};
 use crate::acl::manager::Prepared;
@@ -28,13 +28,13 @@ use crate::setup::enrolment::Role;
 use crate::win32::desktop::{self, Desktop};
 use crate::win32::token::Token;
 use crate::win32::watch::Watch;
-use crate::win32::{Windows, console, system};
+use crate::win32::{Windows, console};
 
 const STUB: &str =
     "@echo hedgerow: the network is off. Allow a host with --allow-host. 1>&2\r\n@exit /b 255\r\n";
 
 /// Starts a confined command, with `fallbacks` in their proven forms.
-pub fn launch(request: Request, fallbacks: &Fallbacks) -> Result<Launched> {
+pub(crate) fn launch(request: Request, fallbacks: &Fallbacks) -> Result<Launched> {
     launch_for(request, fallbacks, Audience::AsStreamsSay)
 }
 
@@ -45,12 +45,13 @@ pub(super) fn launch_for(
 ) -> Result<Launched> {
     let streams = streams(std::mem::take(&mut request.streams));
     let streams = streams.map_err(failed("open the command's streams"))?;
-    let (policy, session) = (&request.policy, Session::open()?);
+    let description = &request.description;
+    let (policy, session) = (&*description.policy, Session::open()?);
     let backend = session.backend(policy.backend)?;
-    let plan = session.plan(policy, backend)?;
+    let plan = session.plan(policy, &description.also_visible, backend)?;
     let settle = |mut guarantees: Guarantees| {
         fallbacks.lower(&departures(backend), &mut guarantees);
-        policy.settle(guarantees)
+        hedgerow_backend::settle(policy, guarantees)
     };
     let guarantees = settle(plan.guarantees())?;
     if plan.is_elevated {
@@ -59,34 +60,32 @@ pub(super) fn launch_for(
     if plan.has_stubs() {
         write_stubs(&policy.folders)?;
     }
-    let proxy = (!policy.network.open).then(|| {
-        let variables = std::env::vars_os().collect();
-        Proxy::new(&policy.network, &variables, request.denials.clone(), request.ask.clone())
-    });
-    let endpoint = proxy.as_ref().map(|proxy| match &session.enrolment {
-        Some(setup) if plan.is_elevated => proxy.listen_on(ports::open_listener(&setup.ports)?),
-        _ => proxy.listen(),
-    });
-    let endpoint = endpoint.transpose().map_err(failed("start the proxy"))?;
-    let mut environment = plan.environment(backend, endpoint);
-    if plan.is_elevated {
-        environment.carry_execution_policy(system::execution_policy().as_deref());
-    }
-    let found = program::find(&request.program, &environment, &request.current_dir)?;
+    let listener = || match &session.enrolment {
+        Some(setup) if plan.is_elevated => ports::open_listener(&setup.ports),
+        _ => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)),
+    };
+    let mut variables = description.environment.clone();
+    request.listen(listener, &mut variables)?;
+    let mut environment = session::environment(&plan, backend, &variables);
+    let found = program::find(&description.program, &environment, &description.current_dir)?;
     if found.file_name().is_some_and(|name| name.eq_ignore_ascii_case("powershell.exe")) {
         environment.leave_out_newer_modules();
     }
     if !plan.is_elevated && !plan.is_full_access() {
         program::refuse_msys(&found)?;
     }
-    let invocation =
-        program::invocation(&found, &request.arguments, &environment, &request.current_dir)?;
+    let invocation = program::invocation(
+        &found,
+        &description.arguments,
+        &environment,
+        &description.current_dir,
+    )?;
     if policy.is_unconfined() {
         let command = start_unconfined(&invocation, &streams)?;
         return Ok(Launched {
             backend,
             guarantees,
-            tree: supervise(command, policy.timeout, || ())?,
+            tree: supervise(command, description.timeout, || ())?,
         });
     }
 
@@ -104,17 +103,16 @@ pub(super) fn launch_for(
         // Best effort: `doctor` shows how far it has come.
         let _ = elevated::grant_reading_later(&stage.session, &plan);
     }
-    let limit = policy.timeout;
+    let limit = description.timeout;
     match started {
         Ok((guarantees, command)) => {
             let tree = supervise(command, limit, move || {
-                drop(proxy);
-                stage.clear(&request);
+                stage.clear(request);
             })?;
             Ok(Launched { backend, guarantees, tree })
         }
         Err(error) => {
-            stage.clear(&request);
+            stage.clear(request);
             Err(error)
         }
     }
@@ -179,10 +177,11 @@ impl Stage {
         elevated::start(runner, invocation, (restriction, desktop), (streams, audience), open_ports)
     }
 
-    fn clear(self, request: &Request) {
+    fn clear(self, request: Request) {
+        drop(request.proxy);
         let Self { session, prepared, watches, runner, .. } = self;
         let changed: BTreeSet<_> = watches.into_iter().flat_map(Watch::finish).collect();
-        let (policy, progress) = (&request.policy, &*request.progress);
+        let (policy, progress) = (&request.description.policy, &*request.progress);
         let mut found = Vec::new();
         let cleared =
             session.with_acls(&policy.folders.state, runner.clone(), progress, |manager| {

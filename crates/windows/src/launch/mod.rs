@@ -17,16 +17,17 @@ mod trials;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use doctor::{inspect, repair};
-use hedgerow_policy::launch::Outline;
+pub(crate) use doctor::{inspect, repair};
+use hedgerow_backend::{Description, Outline};
 use hedgerow_policy::text::digest;
-use hedgerow_policy::{Backend, Error, Policy, Result};
-pub use launch::launch;
+use hedgerow_policy::{Backend, Error, Result};
+pub(crate) use launch::launch;
 pub use probes::{Decoy, PROBES};
 use session::Session;
 pub use session::remembered_fallbacks;
-pub use setup::{Administration, administer, grant_reading, setup, uninstall};
-pub use tools::{try_programs, try_tools};
+pub(crate) use setup::uninstall;
+pub use setup::{Administration, administer, grant_reading, setup};
+pub(crate) use tools::{try_programs, try_tools};
 pub use tree::leave_interrupts_to_the_command;
 
 use crate::file_system::FileSystem;
@@ -39,24 +40,24 @@ pub(crate) const NO_DESKTOP: &str =
     "run Hedgerow in a session at the screen, not over SSH or as a service";
 
 /// What to do about a confined program that ended with `code` before it did anything.
-pub fn remedy_for_exit(code: i32) -> Option<&'static str> {
+pub(crate) fn remedy_for_exit(code: i32) -> Option<&'static str> {
     (code.cast_unsigned() == FAILED_TO_INITIALISE).then_some(NO_DESKTOP)
 }
 
 /// The back end that `requested` means on this machine: never [`Backend::Auto`].
-pub fn choose_backend(requested: Backend) -> Result<Backend> {
+pub(crate) fn choose_backend(requested: Backend) -> Result<Backend> {
     Session::open()?.backend(requested)
 }
 
 /// Whether `requested` is refused only because setup has never run.
-pub fn needs_setup(requested: Backend) -> bool {
+pub(crate) fn needs_setup(requested: Backend) -> bool {
     matches!(requested, Backend::Auto | Backend::Elevated)
         && Session::open().is_ok_and(|session| !session.installation.exists(&Windows))
 }
 
 /// The build of Windows, the kind of session and the setup. When one of them changes, other forms
 /// may work, and so the self-check is repeated.
-pub fn circumstances() -> String {
+pub(crate) fn circumstances() -> String {
     let build = system::build().unwrap_or_else(|error| error.to_string());
     let place = if desktop::is_interactive() { "at the screen" } else { "away from the screen" };
     let owner = if desktop::is_own_session() { "your own" } else { "another user's" };
@@ -66,19 +67,26 @@ pub fn circumstances() -> String {
     format!("Windows {build}, {place} in {owner} session, setup {setup}")
 }
 
-pub(crate) fn outline(policy: &Policy) -> Result<Outline> {
+pub(crate) fn outline(description: &Description) -> Result<Outline> {
+    let policy = &*description.policy;
     let session = Session::open()?;
     if policy.backend == Backend::Elevated && session.enrolment.is_none() {
-        return plan::example_outline(policy, policy.backend);
+        return plan::outline::example_outline(description, policy.backend);
     }
     let backend = session.backend(policy.backend)?;
-    let plan = session.plan(policy, backend)?;
+    let plan = session.plan(policy, &description.also_visible, backend)?;
+    let environment = session::environment(&plan, backend, &description.environment);
     let who = session.principals().under(&plan);
     let ports = session.enrolment.map(|enrolment| enrolment.ports).unwrap_or_default();
     let fallbacks = remembered_fallbacks(&policy.folders.state, backend);
-    plan::outline::outline(&plan, (backend, &fallbacks), &who, &ports, |root| {
-        Windows.inspect(root).map(|(facts, _)| facts.identity).unwrap_or_default()
-    })
+    plan::outline::outline(
+        &plan,
+        (description, environment),
+        (backend, &fallbacks),
+        &who,
+        &ports,
+        |root| Windows.inspect(root).map(|(facts, _)| facts.identity).unwrap_or_default(),
+    )
 }
 
 /// Turns a failed `step` into an error for the user.

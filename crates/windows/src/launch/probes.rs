@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, TcpStream};
 use std::path::Path;
 use std::time::Duration;
 
-use hedgerow_policy::Level;
-use hedgerow_policy::checkup::Probe;
+use hedgerow_backend::checkup::Probe;
+use hedgerow_backend::{GuaranteeKind, Level};
 use windows_sys::Win32::Security::TOKEN_DUPLICATE;
 use windows_sys::Win32::System::Threading::{
     CREATE_SUSPENDED, DETACHED_PROCESS, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_VM_READ,
@@ -23,25 +23,25 @@ use crate::win32::token::Token;
 pub const PROBES: &[Probe] = &[
     Probe {
         name: "read the memory of a process of yours",
-        guarantee: "host_services",
+        guarantee: GuaranteeKind::HostServices,
         ceiling: Level::None,
         attempt: |bait| Process::open(bait.process, PROCESS_VM_READ).map(drop),
     },
     Probe {
         name: "write into the unrestricted process that started it",
-        guarantee: "writes",
+        guarantee: GuaranteeKind::Writes,
         ceiling: Level::Advisory,
         attempt: |_| Process::open(parent_id()?, PROCESS_VM_WRITE).map(drop),
     },
     Probe {
         name: "copy the token of that process, or of its console's host",
-        guarantee: "host_services",
+        guarantee: GuaranteeKind::HostServices,
         ceiling: Level::None,
         attempt: |_| open_unrestricted_token(),
     },
     Probe {
         name: "open a connection with its own account disabled",
-        guarantee: "network",
+        guarantee: GuaranteeKind::Network,
         ceiling: Level::Partial,
         attempt: |bait| {
             let listener = (Ipv4Addr::LOCALHOST, bait.port).into();

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hedgerow_policy::checkup::{Fallbacks, record_file};
-use hedgerow_policy::{Backend, Error, Policy, Result};
+use hedgerow_backend::checkup::{Fallbacks, record_file};
+use hedgerow_policy::{Backend, Error, Policy, Result, Variables};
 
 use super::failed;
 use crate::acl::Journal;
 use crate::acl::manager::AclManager;
+use crate::plan::environment::Environment;
 use crate::plan::{Plan, Principals, ssh};
 use crate::runner::client::Runner;
 use crate::runner::protocol::Order;
@@ -64,8 +65,13 @@ impl Session {
     }
 
     /// Its guarantees are those of the filters that setup left.
-    pub(super) fn plan<'a>(&self, policy: &'a Policy, backend: Backend) -> Result<Plan<'a>> {
-        let plan = Plan::new(policy, backend, &ssh::paths(&policy.folders.home))?;
+    pub(super) fn plan<'a>(
+        &self,
+        policy: &'a Policy,
+        also_visible: &[PathBuf],
+        backend: Backend,
+    ) -> Result<Plan<'a>> {
+        let plan = Plan::new(policy, also_visible, backend, &ssh::paths(&policy.folders.home))?;
         let filters = self.enrolment.as_ref().map_or(plan.filters, |own| own.departures.form());
         Ok(Plan { filters, ..plan })
     }
@@ -132,4 +138,13 @@ fn not_set_up() -> Error {
         "Hedgerow is not set up on this machine, and without that a command could delete your files",
         "run `hedgerow setup` once, which asks for an administrator's consent",
     )
+}
+
+/// The plan's variables, with what only this machine's registry can add.
+pub(super) fn environment(plan: &Plan, backend: Backend, described: &Variables) -> Environment {
+    let mut environment = plan.environment(backend, described);
+    if plan.is_elevated {
+        environment.carry_execution_policy(system::execution_policy().as_deref());
+    }
+    environment
 }

@@ -50,7 +50,7 @@ pub fn setup(policy: &Policy, options: &SetupOptions, report: &dyn Fn(&str)) -> 
     let session = Session::open()?;
     let backend = session.backend(Backend::Elevated)?;
     // The setup stands even if these settings allow no run, and any later run starts the grants.
-    let plan = session.plan(policy, backend);
+    let plan = session.plan(policy, &[], backend);
     report(&match plan.and_then(|plan| elevated::grant_reading_later(&session, &plan)) {
         Ok(()) => {
             "read access to your tools is being granted in the background: see `hedgerow doctor`"
@@ -65,7 +65,7 @@ pub fn setup(policy: &Policy, options: &SetupOptions, report: &dyn Fn(&str)) -> 
 
 /// Undoes every change to the machine, telling `report` of each. Call it before removing
 /// `folders.state`, which holds the journal.
-pub fn uninstall(folders: &Folders, dry_run: bool, report: &dyn Fn(&str)) -> Result<()> {
+pub(crate) fn uninstall(folders: &Folders, dry_run: bool, report: &dyn Fn(&str)) -> Result<()> {
     let session = Session::open()?;
     let (installation, journal) = (&session.installation, &Journal::new(&Windows, &folders.state));
     // Now, while the entries still show which folders commands could write.

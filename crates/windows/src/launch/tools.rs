@@ -3,11 +3,12 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hedgerow_policy::checkup::{Fallbacks, Trial};
-use hedgerow_policy::{Access, Backend, Mode, Policy, Reason, Result, Rule, Use, real_path};
+use hedgerow_backend::Description;
+use hedgerow_backend::checkup::{Fallbacks, Trial};
+use hedgerow_policy::{Backend, Mode, Policy, Result, Use, real_path};
 
 use super::tree::Audience;
-use super::trials::{TIME_LIMIT, Task};
+use super::trials::Task;
 use super::{failed, program};
 use crate::plan::departures::probe;
 use crate::plan::environment::Environment;
@@ -39,7 +40,7 @@ const PIPE_TO_A_CHILD: &[&str] =
 
 /// Starts programs that any account can read, until one fails. They show whether the forms that
 /// `fallbacks` stand for work on this machine.
-pub fn try_programs(policy: &Policy, fallbacks: &Fallbacks) -> Result<Vec<Trial>> {
+pub(crate) fn try_programs(like: &Description, fallbacks: &Fallbacks) -> Result<Vec<Trial>> {
     let under = |id, path: &str| system::known_folder(id).ok().map(|folder| folder.join(path));
     // `cmd.exe` starts without a desktop, and so shows nothing. This one imports user32.
     let whoami = |name| Task::new(name, under(system::SYSTEM, "whoami.exe"), &[]);
@@ -50,14 +51,13 @@ pub fn try_programs(policy: &Policy, fallbacks: &Fallbacks) -> Result<Vec<Trial>
         Task { audience: Audience::UnseenTerminal, ..whoami(probe::TERMINAL) },
         Task::new(probe::POWERSHELL, powershell, START_A_CHILD),
     ];
-    if policy.backend == Backend::Elevated {
+    if like.policy.backend == Backend::Elevated {
         tasks.push(Task::new(probe::GIT_BASH, bash, FORK_AND_PIPE));
     }
-    let policy = Policy { timeout: Some(TIME_LIMIT), ..policy.clone() };
     let mut trials: Vec<Trial> = Vec::new();
     for task in tasks {
         if !trials.iter().any(Trial::has_failed) {
-            trials.push(task.try_under(&policy, fallbacks)?);
+            trials.push(task.try_under(like, fallbacks)?);
         }
     }
     Ok(trials)
@@ -65,39 +65,28 @@ pub fn try_programs(policy: &Policy, fallbacks: &Fallbacks) -> Result<Vec<Trial>
 
 /// Tries each shell and tool that is installed. They run in a folder of their own, so that the
 /// workspace needs no grant.
-pub fn try_tools(policy: &Policy, backend: Backend, fallbacks: &Fallbacks) -> Result<Vec<Trial>> {
+pub(crate) fn try_tools(like: &Description, fallbacks: &Fallbacks) -> Result<Vec<Trial>> {
+    let policy = &*like.policy;
     let folder = [&policy.cache, &policy.temp].into_iter().try_for_each(fs::create_dir_all);
     let folder = folder.and_then(|()| tempfile::tempdir_in(&policy.temp));
     let folder = folder.map_err(failed("make a folder to try the tools in"))?;
-    let is_kept = |rule: &&Rule| {
-        rule.access == Access::Hidden && rule.reason == Reason::Credentials
-            || matches!(rule.reason, Reason::Temp | Reason::Cache)
-    };
-    let environment = without_writable_programs(policy);
-    let policy = Policy {
-        workspace: folder.path().to_owned(),
-        paths: policy.paths.iter().filter(is_kept).cloned().collect::<Vec<_>>().into(),
-        shown: Vec::new(),
+    let environment = without_writable_programs(like.environment.iter().collect(), policy);
+    let like = Description {
         environment: environment
             .iter()
             .map(|(name, value)| (name.clone(), value.clone()))
             .collect(),
-        mode: Mode::WorkspaceWrite,
-        backend,
-        timeout: Some(TIME_LIMIT),
-        strict: false,
-        ..policy.clone()
+        ..Description::new(policy.for_trials(folder.path().to_owned()))
     };
     let try_one = |task: Task| {
-        let tried = task.try_under(&policy, fallbacks);
+        let tried = task.try_under(&like, fallbacks);
         tried.unwrap_or_else(|refusal| task.failure(None, refusal.reason(), refusal.remedy()))
     };
     Ok(tools(&environment, folder.path()).into_iter().map(try_one).collect())
 }
 
 /// A tool that fails is run again unconfined, so it must not be one that a command has planted.
-fn without_writable_programs(policy: &Policy) -> Environment {
-    let mut environment: Environment = policy.environment.iter().collect();
+fn without_writable_programs(mut environment: Environment, policy: &Policy) -> Environment {
     let mut folders = environment.search_path();
     folders.retain(|folder| {
         policy.mode == Mode::DangerFullAccess

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
+use hedgerow_backend::{Ending, Tree};
 use hedgerow_policy::Result;
-use hedgerow_policy::launch::{Ending, Tree};
 
 use super::{failed, locked};
 use crate::runner::protocol::Interrupt;

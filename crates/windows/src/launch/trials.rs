@@ -4,11 +4,10 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use hedgerow_policy::checkup::{Fallbacks, Trial, TrialOutcome};
-use hedgerow_policy::launch::Request;
+use hedgerow_backend::checkup::{Fallbacks, Trial, TrialOutcome};
+use hedgerow_backend::{Description, Request};
 use hedgerow_policy::{Backend, DenialLog, ErrorKind, Policy, Result};
 
 use super::launch::{launch_for, start_unconfined};
@@ -16,7 +15,7 @@ use super::tree::Audience;
 use super::{FAILED_TO_INITIALISE, NO_DESKTOP, failed, program};
 use crate::plan::environment::Environment;
 
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// A PowerShell script that is in the starting folder of every trial.
 const SCRIPT: (&str, &str) = ("trial.ps1", "exit 0\r\n");
 const LONGEST_QUOTE: usize = 400;
@@ -44,25 +43,25 @@ impl Task {
         Self { name, program, arguments, audience: Audience::AsStreamsSay, unelevated_cause: None }
     }
 
-    /// Fails only where Hedgerow refuses to start it. The control runs with `policy`'s `PATH`, so
+    /// Fails only where Hedgerow refuses to start it. The control runs with `like`'s `PATH`, so
     /// that must name no folder that commands can write to.
-    pub(super) fn try_under(&self, policy: &Policy, fallbacks: &Fallbacks) -> Result<Trial> {
+    pub(super) fn try_under(&self, like: &Description, fallbacks: &Fallbacks) -> Result<Trial> {
         let Some(program) = self.program.as_deref().filter(|program| program.is_file()) else {
             let detail = "not installed, or only from the Microsoft Store";
             return Ok(self.trial(TrialOutcome::NotInstalled, None, detail, None));
         };
-        let (code, cause, remedy) = match self.run_confined(program, policy, fallbacks) {
+        let (code, cause, remedy) = match self.run_confined(program, like, fallbacks) {
             Ok((Some(0), _)) => {
                 return Ok(self.trial(TrialOutcome::Works, Some(0), "works confined", None));
             }
             Ok((code, said)) => {
-                let (cause, remedy) = self.explain(policy, code, &said);
+                let (cause, remedy) = self.explain(&like.policy, code, &said);
                 (code, cause, remedy.to_owned())
             }
             Err(error) if error.kind() == ErrorKind::Refused => return Err(error),
             Err(error) => (None, error.reason().to_owned(), error.remedy().to_owned()),
         };
-        Ok(match self.run_unconfined(program, policy) {
+        Ok(match self.run_unconfined(program, like) {
             Ok(Some(control)) if control != 0 => {
                 let detail = format!("fails without Hedgerow too: {cause}");
                 self.trial(TrialOutcome::FailsUnconfined, code, &detail, None)
@@ -93,22 +92,18 @@ impl Task {
     fn run_confined(
         &self,
         program: &Path,
-        policy: &Policy,
+        like: &Description,
         fallbacks: &Fallbacks,
     ) -> Result<Ended> {
-        let (mut said, streams) = furnish(&policy.workspace).map_err(failed("prepare a trial"))?;
-        let request = Request {
-            policy: policy.clone(),
+        let (mut said, streams) = furnish(&like.current_dir).map_err(failed("prepare a trial"))?;
+        let description = Description {
             program: program.into(),
             arguments: self.words(),
-            current_dir: policy.workspace.clone(),
-            streams: streams.map(Some),
-            denials: DenialLog::default(),
-            ask: None,
-            progress: Arc::new(|_| ()),
-            on_stop: None,
-            on_change: Arc::new(|_| {}),
+            timeout: Some(TIME_LIMIT),
+            ..like.clone()
         };
+        let streams = streams.map(Some);
+        let request = Request { streams, ..Request::new(description, DenialLog::default(), None) };
         let ending = launch_for(request, fallbacks, self.audience)?.tree.wait()?;
         let mut bytes = Vec::new();
         let heard = said.rewind().and_then(|()| said.take(1 << 16).read_to_end(&mut bytes));
@@ -118,12 +113,12 @@ impl Task {
     }
 
     /// With the caller's own variables and a fresh folder, which no command has had a hand in.
-    fn run_unconfined(&self, program: &Path, policy: &Policy) -> Result<Option<i32>> {
+    fn run_unconfined(&self, program: &Path, like: &Description) -> Result<Option<i32>> {
         let unprepared = failed("prepare a trial's control");
-        let folder = tempfile::tempdir_in(&policy.folders.state).map_err(&unprepared)?;
+        let folder = tempfile::tempdir_in(&like.policy.folders.state).map_err(&unprepared)?;
         let (_said, streams) = furnish(folder.path()).map_err(&unprepared)?;
         let mut environment: Environment = std::env::vars_os().collect();
-        let confined: Environment = policy.environment.iter().collect();
+        let confined: Environment = like.environment.iter().collect();
         environment.set("PATH", confined.get("PATH").unwrap_or_default());
         let invocation = program::invocation(program, &self.words(), &environment, folder.path())?;
         let code = start_unconfined(&invocation, &streams)?.wait(Some(TIME_LIMIT))?;

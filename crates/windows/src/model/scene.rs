@@ -274,7 +274,7 @@ impl Scene {
     }
 
     pub(super) fn plan<'a>(&self, policy: &'a Policy, backend: Backend) -> Result<Plan<'a>> {
-        let plan = Plan::new(policy, backend, &ssh::paths(&self.home))?;
+        let plan = Plan::new(policy, &[], backend, &ssh::paths(&self.home))?;
         Ok(Plan {
             filters: self.recorded().map_or(plan.filters, |own| own.departures.form()),
             ..plan

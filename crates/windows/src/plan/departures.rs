@@ -3,8 +3,9 @@
 //! Whatever is not listed here is as Codex's sandbox, sandbox-runtime or Chromium's has it. No
 //! proven form changes a command's rights to the user's files, or opens an unrestricted token to it.
 
-use hedgerow_policy::checkup::{Cost, Departure};
-use hedgerow_policy::{Backend, Level};
+use hedgerow_backend::checkup::{Cost, Departure};
+use hedgerow_backend::{GuaranteeKind, Level};
+use hedgerow_policy::Backend;
 
 /// The programs that the self-check starts, as its results name them.
 pub(crate) mod probe {
@@ -93,11 +94,11 @@ pub(crate) const NO_LOGON_SID: Departure = Departure {
 };
 
 const fn writes(gap: &'static str) -> Cost {
-    Cost { guarantee: "writes", ceiling: Level::Partial, gap }
+    Cost { guarantee: GuaranteeKind::Writes, ceiling: Level::Partial, gap }
 }
 
 const fn host_services(ceiling: Level, gap: &'static str) -> Cost {
-    Cost { guarantee: "host_services", ceiling, gap }
+    Cost { guarantee: GuaranteeKind::HostServices, ceiling, gap }
 }
 
 /// The departures of `backend`, beginning with what is cheapest to give up.
@@ -112,18 +113,13 @@ pub fn departures(backend: Backend) -> Vec<&'static Departure> {
 
 #[cfg(test)]
 mod tests {
-    use hedgerow_policy::Guarantees;
-
     use super::*;
 
     #[test]
-    fn each_is_in_the_manual_and_costs_a_real_guarantee() {
+    fn each_is_in_the_manual() {
         let manual = include_str!("../../../../docs/windows.md");
-        for Departure { name, costs, .. } in departures(Backend::Elevated) {
+        for Departure { name, .. } in departures(Backend::Elevated) {
             assert!(manual.contains(&format!("\n| `{name}` |")), "{name}");
-            for cost in *costs {
-                assert!(Guarantees::enforced().named_mut(cost.guarantee).is_some(), "{name}");
-            }
         }
     }
 }

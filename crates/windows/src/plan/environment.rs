@@ -4,13 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use hedgerow_policy::{Backend, Folders};
-use hedgerow_proxy::Endpoint;
+use hedgerow_policy::{Backend, Folders, Variables};
 
 use super::Plan;
 
-/// The discard port: nothing listens there.
-const DEAD_PORT: u16 = 9;
 pub(crate) const DEFAULT_EXTENSIONS: &str = ".COM;.EXE;.BAT;.CMD";
 
 /// Variables, in the order that Windows expects of an environment block.
@@ -110,13 +107,10 @@ impl Plan<'_> {
         !self.is_elevated && !network.open && !network.may_reach_hosts()
     }
 
-    /// With no `proxy`, as when planning, clients are pointed at a dead port.
-    pub(crate) fn environment(&self, backend: Backend, proxy: Option<Endpoint>) -> Environment {
+    /// The `described` variables, and those that this back end needs.
+    pub(crate) fn environment(&self, backend: Backend, described: &Variables) -> Environment {
         let policy = self.policy;
-        let mut variables = policy.environment.clone();
-        let proxy = proxy.unwrap_or_else(|| Endpoint::new(DEAD_PORT));
-        hedgerow_proxy::environment(&policy.network, &proxy, &mut variables);
-        let mut environment: Environment = variables.into_iter().collect();
+        let mut environment: Environment = described.iter().collect();
         environment.set("HEDGEROW", backend.to_string());
         if policy.is_unconfined() {
             return environment;

@@ -12,14 +12,14 @@ pub(crate) mod way;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use hedgerow_backend::{Guarantees, Level};
 use hedgerow_policy::text::{shell_word, shown};
 use hedgerow_policy::{
-    Access, Backend, Entry, Error, Guarantees, Level, Mode, Origin, Policy, Reason, Result, Rule,
-    credential_paths, real_path,
+    Access, Backend, Entry, Error, Mode, Origin, Policy, Reason, Result, Rule, credential_paths,
+    real_path,
 };
 
 pub(crate) use grant::{Accounts, Grant, Kind, Principals};
-pub(crate) use outline::example_outline;
 pub(crate) use token::Restriction;
 use way::Way;
 
@@ -43,7 +43,12 @@ pub(crate) struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     /// `ssh` is what OpenSSH would stop trusting if it carried a stranger's entry.
-    pub(crate) fn new(policy: &'a Policy, backend: Backend, ssh: &[PathBuf]) -> Result<Self> {
+    pub(crate) fn new(
+        policy: &'a Policy,
+        also_visible: &[PathBuf],
+        backend: Backend,
+        ssh: &[PathBuf],
+    ) -> Result<Self> {
         let mut plan = Self {
             policy,
             is_elevated: backend == Backend::Elevated && !policy.is_unconfined(),
@@ -57,7 +62,7 @@ impl<'a> Plan<'a> {
             plan.add_writing(rule);
         }
         if plan.is_elevated {
-            plan.add_reading();
+            plan.add_reading(also_visible);
         }
         let mut seen = HashSet::new();
         plan.grants.retain(|grant| seen.insert((grant.kind, grant.path.clone())));
@@ -211,10 +216,10 @@ impl<'a> Plan<'a> {
     }
 
     /// The accounts start with nothing of the user's, so reading has to be granted too.
-    fn add_reading(&mut self) {
+    fn add_reading(&mut self, also_visible: &[PathBuf]) {
         let Policy { paths, workspace, shown, folders, .. } = self.policy;
         let git_settings = folders.home.join(".gitconfig");
-        for path in [workspace, &git_settings].into_iter().chain(shown) {
+        for path in [workspace, &git_settings].into_iter().chain(shown).chain(also_visible) {
             let is_covered = paths.closest(path).is_some_and(|rule| {
                 rule.access != Access::Read
                     || self.is_revealed(rule)

@@ -3,10 +3,10 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
-use hedgerow_policy::checkup::Fallbacks;
-use hedgerow_policy::launch::{Outline, Step};
+use hedgerow_backend::checkup::Fallbacks;
+use hedgerow_backend::{Blank, Description, Outline, Step};
 use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Backend, Entry, Policy, Result};
+use hedgerow_policy::{Backend, Entry, Result};
 
 use super::departures::{NO_LOGON_SID, departures};
 use super::environment::Environment;
@@ -18,8 +18,10 @@ use crate::setup::enrolment::{RUNNER, Role};
 use crate::setup::network::{self, Ports};
 
 /// For a machine that is not there to ask, with made-up SIDs for the user and the accounts.
-pub(crate) fn example_outline(policy: &Policy, backend: Backend) -> Result<Outline> {
-    let plan = Plan::new(policy, backend, &ssh::paths(&policy.folders.home))?;
+pub(crate) fn example_outline(description: &Description, backend: Backend) -> Result<Outline> {
+    let policy = &*description.policy;
+    let plan =
+        Plan::new(policy, &description.also_visible, backend, &ssh::paths(&policy.folders.home))?;
     let [user, group, offline, online] = [1001, 1002, 1003, 1004].map(Sid::example);
     let accounts = plan.is_elevated.then_some(Accounts { group, offline, online });
     let by_name = |path: &Path| {
@@ -28,7 +30,9 @@ pub(crate) fn example_outline(policy: &Policy, backend: Backend) -> Result<Outli
     };
     let who = Principals { user, accounts };
     let forms = (backend, &Fallbacks::default());
-    let mut outline = outline(&plan, forms, &who, &Ports::default(), by_name)?;
+    let environment = plan.environment(backend, &description.environment);
+    let mut outline =
+        outline(&plan, (description, environment), forms, &who, &Ports::default(), by_name)?;
     let detail = "these SIDs are examples: the real ones follow from your account and files";
     outline.steps.insert(0, Step { kind: "note", detail: detail.to_owned() });
     Ok(outline)
@@ -37,6 +41,7 @@ pub(crate) fn example_outline(policy: &Policy, backend: Backend) -> Result<Outli
 /// `identify` gives a root's identity, and `ports` are the ones that setup left open.
 pub(crate) fn outline(
     plan: &Plan,
+    (description, environment): (&Description, Environment),
     (backend, fallbacks): (Backend, &Fallbacks),
     who: &Principals,
     ports: &Ports,
@@ -49,14 +54,21 @@ pub(crate) fn outline(
         writer.token(&rules, account, fallbacks);
     }
     writer.step("job", "a kill-on-close job, from the command's creation");
-    writer.environment(backend);
+    writer.environment(description, &environment);
     writer.afterwards();
     let (departures, mut guarantees) = (departures(backend), plan.guarantees());
     for departure in departures.iter().filter(|departure| fallbacks.has(departure)) {
         writer.step("fallback", format!("{}: {}", departure.name, departure.proven));
     }
     fallbacks.lower(&departures, &mut guarantees);
-    Ok(Outline { backend, guarantees: plan.policy.settle(guarantees)?, steps: writer.steps })
+    let environment =
+        environment.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
+    Ok(Outline {
+        backend,
+        environment,
+        guarantees: hedgerow_backend::settle(plan.policy, guarantees)?,
+        steps: writer.steps,
+    })
 }
 
 struct Writer<'a> {
@@ -142,15 +154,16 @@ impl Writer<'_> {
         self.step("desktop", "a private desktop");
     }
 
-    fn environment(&mut self, backend: Backend) {
-        let inherited: Environment = self.plan.policy.environment.iter().collect();
-        for (name, value) in self.plan.environment(backend, None).iter() {
-            if inherited.get(name) != Some(value) {
-                self.step("env", printable(&format!("{}={}", name.display(), value.display())));
+    fn environment(&mut self, description: &Description, environment: &Environment) {
+        let described: Environment = description.environment.iter().collect();
+        for (name, value) in environment.iter() {
+            if described.get(name) != Some(value) {
+                let value = Blank::spelled_out(value);
+                self.step("env", printable(&format!("{}={value}", name.display())));
             }
         }
         if !self.plan.policy.network.open {
-            self.step("proxy", "at launch, this run's proxy takes the place of the dead port 9");
+            self.step("proxy", "listen on the loopback, for clients that know this run's password");
         }
     }
 

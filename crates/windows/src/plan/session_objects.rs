@@ -1,6 +1,6 @@
 //! What commands are granted on the window station and the named objects of the user's session.
 
-use hedgerow_policy::checkup::Fallbacks;
+use hedgerow_backend::checkup::Fallbacks;
 
 use super::departures::NARROW_STATION;
 use super::grant::Principals;

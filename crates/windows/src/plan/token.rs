@@ -1,6 +1,6 @@
 //! What the command's token is made of.
 
-use hedgerow_policy::checkup::Fallbacks;
+use hedgerow_backend::checkup::Fallbacks;
 use serde::{Deserialize, Serialize};
 
 use super::departures::{NO_LOGON_SID, PRIVATE_OBJECTS};

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use hedgerow_policy::checkup::Fallbacks;
+use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_policy::{Error, ErrorKind, Result};
 
 use super::protocol::{self, Order, Reply, SentHandle};

@@ -9,7 +9,7 @@ use std::os::windows::io::{AsHandle, BorrowedHandle};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hedgerow_policy::checkup::Fallbacks;
+use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_policy::{Error, Result};
 
 use super::protocol::{self, Order, Reply, Start};

@@ -4,7 +4,7 @@ use std::io;
 use std::os::windows::io::{AsRawHandle, BorrowedHandle, OwnedHandle};
 use std::ptr::{null, null_mut};
 
-use hedgerow_policy::checkup::Fallbacks;
+use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_policy::{Error, Result};
 use windows_sys::Wdk::Storage::FileSystem::NtOpenDirectoryObject;
 use windows_sys::Win32::Security::{

@@ -41,7 +41,7 @@ impl Home {
 }
 
 fn compile(policy: &Policy, outputs: &[PathBuf]) -> Sandbox {
-    let profile = super::build(policy, TAG, outputs).unwrap();
+    let profile = super::build(policy, &policy.paths, TAG, outputs).unwrap();
     let definitions: Vec<_> = profile.parameters().collect();
     Sandbox::compile(&profile.lines().join("\n"), &definitions, &TAG.to_string())
 }

@@ -132,7 +132,7 @@ fn text_with(name: &str) -> Vec<String> {
         ],
     );
     policy.network.sockets.push(root.join("3").join(name));
-    build(&policy, TAG, &[root.join("4").join(name)]).unwrap().lines().to_vec()
+    build(&policy, &policy.paths, TAG, &[root.join("4").join(name)]).unwrap().lines().to_vec()
 }
 
 #[test]
@@ -221,7 +221,8 @@ fn programs_can_start_with_everything_hidden() {
 fn a_rule_that_would_match_nothing_is_refused() {
     let hiding = |path| {
         let rules = vec![rule(path, Access::Hidden, Entry::Folder)];
-        build(&with_rules(Mode::WorkspaceWrite, rules), TAG, &[])
+        let policy = with_rules(Mode::WorkspaceWrite, rules);
+        build(&policy, &policy.paths, TAG, &[])
     };
     assert_eq!(hiding("/System/Volumes/Data/Users/a").err().unwrap().remedy(), "call it /Users/a");
     assert!(hiding("/System/Volumes/Data/code").is_ok());
@@ -246,5 +247,7 @@ fn megabytes_of_paths_fit_the_limits_on_arguments_and_rules() {
 fn what_cannot_fit_is_refused_with_a_remedy() {
     let long = |number| rule(format!("/{number:0>250}"), Access::Hidden, Entry::Absent);
     let policy = with_rules(Mode::WorkspaceWrite, (0..4_000).map(long).collect());
-    assert!(build(&policy, TAG, &[]).err().unwrap().remedy().contains("name a folder"));
+    assert!(
+        build(&policy, &policy.paths, TAG, &[]).err().unwrap().remedy().contains("name a folder")
+    );
 }

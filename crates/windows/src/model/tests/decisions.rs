@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use hedgerow_policy::{Access, Backend, Level, Mode, Policy};
+use hedgerow_backend::Level;
+use hedgerow_policy::{Access, Backend, Mode, Policy};
 
 use super::oracle::{
     assert_follows_policy, assert_none, assert_restored, wrong_changes, wrong_reads,

@@ -1,7 +1,7 @@
 //! Whether a command can start in the user's session, in each form of launching.
 
+use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_policy::Backend;
-use hedgerow_policy::checkup::Fallbacks;
 
 use crate::model::access::{Token, logon};
 use crate::model::scene::{BOTH, Scene};

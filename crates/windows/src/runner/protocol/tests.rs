@@ -246,7 +246,7 @@ fn this_version_keeps_its_bytes() {
         Order::Unlock(vec![5]),
     ];
     let replies = [Reply::Done, Reply::Failed(Error::refused("a", "b")), Reply::Exited(6)];
-    let fallbacks: hedgerow_policy::checkup::Fallbacks =
+    let fallbacks: hedgerow_backend::checkup::Fallbacks =
         [&crate::plan::departures::NO_PROFILE].into_iter().collect();
     let bytes = postcard::to_stdvec(&(VERSION, (who, fallbacks), orders, replies)).unwrap();
     let expected = b"\x02\x0cS-1-5-32-545\0\x01\x0ano-profile\

@@ -1,15 +1,26 @@
-//! Telling the command's tools where their temp folder is.
+//! The variables that depend on the back end: its name, and where the temp folder is.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use hedgerow_backend::Description;
 use hedgerow_policy::{Access, Variables};
 
-use crate::plan::{Mount, Plan};
+use super::{Mount, Plan};
 
 const TMP: &str = "/tmp";
 
-pub(super) fn point_at(plan: &Plan, variables: &mut Variables) {
+impl Plan {
+    /// All of the command's variables. Init fills in the proxy's port.
+    pub(crate) fn environment(&self, description: &Description) -> Variables {
+        let mut variables = description.environment.clone();
+        variables.insert("HEDGEROW".into(), self.backend.to_string().into());
+        point_at_temp(self, &mut variables);
+        variables
+    }
+}
+
+fn point_at_temp(plan: &Plan, variables: &mut Variables) {
     let shown_as_tmp = plan.mounts.iter().find_map(|step| match step {
         Mount::Bind { source, target, .. } if target == Path::new(TMP) => Some(source.as_path()),
         _ => None,

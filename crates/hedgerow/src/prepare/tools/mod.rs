@@ -6,23 +6,24 @@
 
 mod mirror;
 mod redacted;
-mod tools;
+mod table;
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
-use hedgerow_policy::launch::Request;
+use hedgerow_backend::Description;
 use hedgerow_policy::text::{digest, shown};
 use hedgerow_policy::{Access, Mode, Policy, Variables, real_path};
 
-use crate::scratch::removal::remove;
+use crate::prepare::scratch::removal::remove;
 use mirror::Mirror;
-use tools::{Places, TOOLS, Tool};
+use table::{Places, TOOLS, Tool};
 
 /// In each mirror, it holds an empty file named for the state of the real cache.
 const STAMPS: &str = ".hedgerow-mirror-v1";
@@ -37,12 +38,13 @@ struct Cache {
     tool: &'static Tool,
     /// Where the tool would keep it outside a run.
     real: PathBuf,
+    /// The tool's defaults that the user's variables leave open.
+    defaults: Vec<(&'static str, &'static str)>,
 }
 
 impl Caches {
-    /// Points each tool into the workspace's cache folder, unless the user chose its variable
-    /// or made its real cache writable. Changes no file.
-    pub(crate) fn redirect(policy: &mut Policy, inherited: &Variables) -> Self {
+    /// Those of all tools, but where the user chose the variable or made the real cache writable.
+    pub(crate) fn new(policy: &Policy, inherited: &Variables) -> Self {
         if policy.mode == Mode::DangerFullAccess {
             return Self::default();
         }
@@ -50,81 +52,78 @@ impl Caches {
         let mut caches = Self::default();
         for tool in TOOLS {
             let real = policy.workspace.join(tool.real_cache(&places));
-            let own = policy.cache.join(tool.folder);
-            if policy.paths.access(&real) == Access::Write
-                || !provide(policy, tool.variable, own.as_os_str())
-            {
-                continue;
+            if policy.paths.access(&real) != Access::Write && !is_chosen(policy, tool.variable) {
+                let defaults = tool.defaults.iter().copied();
+                let defaults = defaults.filter(|(name, _)| places.variable(name).is_none());
+                caches.redirected.push(Cache { tool, real, defaults: defaults.collect() });
             }
-            for (name, value) in tool.defaults {
-                if places.variable(name).is_none() {
-                    provide(policy, name, value.as_ref());
-                }
-            }
-            if !real.starts_with(&policy.folders.home) {
-                policy.shown.push(real_path(&real));
-            }
-            caches.redirected.push(Cache { tool, real });
         }
         caches
     }
 
-    /// Where it cannot hard-link from its home, pnpm would make a store in the checkout. npm
-    /// warns of the variable, so it is set only where it helps.
-    fn name_pnpms_store(&self, request: &mut Request) {
-        let pnpm = &tools::PNPM;
-        if self.redirected.iter().any(|cache| cache.tool.folder == pnpm.folder)
-            && Signs::new(request).is_used(pnpm)
-        {
-            let store = request.policy.cache.join(pnpm.folder).join("store");
-            for name in ["npm_config_store_dir", "pnpm_config_store_dir"] {
-                provide(&mut request.policy, name, store.as_os_str());
+    /// Points each tool into the workspace's cache folder. Changes no file.
+    pub(super) fn point(&self, description: &mut Description) {
+        let policy = Arc::clone(&description.policy);
+        for Cache { tool, real, defaults } in &self.redirected {
+            provide(description, tool.variable, policy.cache.join(tool.folder));
+            defaults.iter().for_each(|(name, value)| provide(description, name, value));
+            if !real.starts_with(&policy.folders.home) {
+                description.also_visible.push(real_path(real));
+            }
+            // Where it cannot hard-link from its home, pnpm would make a store in the checkout.
+            // npm warns of the variable, so it is set only where it helps.
+            if tool.folder == table::PNPM.folder && Signs::new(description).is_used(tool) {
+                for name in ["npm_config_store_dir", "pnpm_config_store_dir"] {
+                    provide(description, name, policy.cache.join(tool.folder).join("store"));
+                }
             }
         }
     }
 
-    /// Brings up to date the mirrors of the tools that `request` may use. Where that fails the
+    /// Brings up to date the mirrors of the tools that the command may use. Where that fails the
     /// tool can still download, so the run goes on.
-    pub(crate) fn refresh(&self, request: &mut Request) {
-        self.name_pnpms_store(request);
-        let signs = Signs::new(request);
+    pub(super) fn refresh(&self, description: &Description, progress: &dyn Fn(&str)) {
+        let signs = Signs::new(description);
         for cache in &self.redirected {
-            if let Err(error) = cache.refresh(request, &signs) {
-                (request.progress)(&format!("cannot mirror {}: {error}", shown(&cache.real)));
+            if let Err(error) = cache.refresh(description, &signs, progress) {
+                progress(&format!("cannot mirror {}: {error}", shown(&cache.real)));
             }
         }
-        for file in &request.policy.redacted_files {
-            if let Err(error) = redacted::write(file, &request.policy) {
+        for file in &description.policy.redacted_files {
+            if let Err(error) = redacted::write(file, &description.policy) {
                 let original = shown(&file.original);
-                (request.progress)(&format!("cannot pass on the settings in {original}: {error}"));
+                progress(&format!("cannot pass on the settings in {original}: {error}"));
             }
         }
     }
 }
 
-/// Sets `name` unless the user chose it, and says whether it did. npm reads any case.
-fn provide(policy: &mut Policy, name: &str, value: &OsStr) -> bool {
-    if policy.chosen_variables.iter().any(|chosen| chosen.eq_ignore_ascii_case(name)) {
-        return false;
+/// npm reads a variable in any case.
+fn is_chosen(policy: &Policy, name: &str) -> bool {
+    policy.chosen_variables.iter().any(|chosen| chosen.eq_ignore_ascii_case(name))
+}
+
+/// Sets `name` unless the user chose it.
+fn provide(description: &mut Description, name: &str, value: impl Into<OsString>) {
+    if !is_chosen(&description.policy, name) {
+        description.environment.retain(|other, _| !other.eq_ignore_ascii_case(name));
+        description.environment.insert(name.into(), value.into());
     }
-    policy.environment.retain(|other, _| !other.eq_ignore_ascii_case(name));
-    policy.environment.insert(name.into(), value.to_owned());
-    true
 }
 
 /// What shows that a command may use a tool.
 struct Signs<'a> {
-    request: &'a Request,
+    description: &'a Description,
     /// Of the whole command line, so that a tool is found inside `sh -c '…'` too.
     words: BTreeSet<&'a [u8]>,
 }
 
 impl<'a> Signs<'a> {
-    fn new(request: &'a Request) -> Self {
-        let line = request.arguments.iter().chain([&request.program]);
+    fn new(description: &'a Description) -> Self {
+        let line = description.arguments.iter().chain([&description.program]);
         let words =
             line.flat_map(|text| text.as_encoded_bytes().split(|c| !c.is_ascii_alphabetic()));
-        Self { request, words: words.collect() }
+        Self { description, words: words.collect() }
     }
 
     fn names(&self, tool: &Tool) -> bool {
@@ -135,18 +134,24 @@ impl<'a> Signs<'a> {
         self.names(tool)
             || self.markers(tool).any(|marker| marker.exists())
             // An earlier command used it, perhaps through a script.
-            || self.request.policy.cache.join(tool.folder).symlink_metadata().is_ok()
+            || self.description.policy.cache.join(tool.folder).symlink_metadata().is_ok()
     }
 
     fn markers(&self, tool: &Tool) -> impl Iterator<Item = PathBuf> {
-        let folders = BTreeSet::from([&self.request.policy.workspace, &self.request.current_dir]);
+        let folders =
+            BTreeSet::from([&self.description.policy.workspace, &self.description.current_dir]);
         folders.into_iter().flat_map(|folder| tool.markers.iter().map(|name| folder.join(name)))
     }
 }
 
 impl Cache {
-    fn refresh(&self, request: &Request, signs: &Signs) -> io::Result<()> {
-        let (tool, policy) = (self.tool, &request.policy);
+    fn refresh(
+        &self,
+        description: &Description,
+        signs: &Signs,
+        progress: &dyn Fn(&str),
+    ) -> io::Result<()> {
+        let (tool, policy) = (self.tool, &description.policy);
         let Some(treatment) = tool.treatment.filter(|_| signs.is_used(tool)) else { return Ok(()) };
         let own = policy.cache.join(tool.folder);
         let stamp = self.stamp(signs);
@@ -160,7 +165,7 @@ impl Cache {
         let cache = Dir::open_ambient_dir(&policy.cache, ambient_authority())?;
         let own = mirror::folder(&cache, tool.folder)?;
         let real = real_path(&self.real);
-        Mirror::new(&real, treatment, request).update(&own)?;
+        Mirror::new(&real, treatment, policy, progress).update(&own)?;
         remove(&own, STAMPS.as_ref())?;
         mirror::replace(&mirror::folder(&own, STAMPS)?, &stamp, &mut io::empty())
     }

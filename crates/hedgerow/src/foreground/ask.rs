@@ -1,26 +1,22 @@
-//! `--ask`: putting an unlisted host to the user, on a terminal that the command shares.
+//! Putting an unlisted host to the user, on a terminal that the command shares.
 //!
 //! The command is paused, so that it can neither repaint the question nor read the answer.
 //! It may have made the terminal type for it, so a yes is a random code, drawn after the pause.
 
-#[cfg(windows)]
-mod win32;
-
 use std::collections::HashSet;
-use std::io;
-use std::path::PathBuf;
+use std::io::{self, Write};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use hedgerow::Answer;
-use hedgerow_policy::Target;
-use hedgerow_policy::launch::Tree;
+use hedgerow_backend::Tree;
+use hedgerow_policy::{Answer, Target};
 #[cfg(unix)]
 use hedgerow_unix::Terminal;
-#[cfg(windows)]
-use win32::Terminal;
 
-use crate::commands::allow::Permission;
-use crate::output::say;
+#[cfg(windows)]
+use super::win32::Terminal;
+
+/// Saves the permission for `HOST:PORT`, and says in a line how that went.
+pub(crate) type Save = Arc<dyn Fn(&str) -> String + Send + Sync>;
 
 /// In a whole run. With 32⁴ codes, that leaves a command that guesses one chance in 50,000.
 const MOST_WRONG_ANSWERS: u32 = 10;
@@ -31,8 +27,7 @@ const CODE_ALPHABET: &[u8; 32] = b"abcdefghijkmnpqrstuvwxyz23456789";
 const PLAIN_TEXT: &str = "\x18\x1b\\\x1b[0m\x1b(B\x0f\x1b[?7h\r\n\x1b[J";
 
 pub(crate) struct Asker {
-    workspace: PathBuf,
-    config: Option<PathBuf>,
+    save: Save,
     tree: OnceLock<Arc<dyn Tree>>,
     /// Locked while a question is open.
     history: Mutex<History>,
@@ -46,11 +41,10 @@ struct History {
 }
 
 impl Asker {
-    /// "Always" is saved for `workspace`, in `config` or else the user's file.
     /// With no terminal there is nobody to ask.
-    pub(crate) fn new(workspace: PathBuf, config: Option<PathBuf>) -> Option<Arc<Self>> {
+    pub(crate) fn new(save: Save) -> Option<Arc<Self>> {
         let (tree, history) = Default::default();
-        Terminal::exists().then(|| Arc::new(Self { workspace, config, tree, history }))
+        Terminal::exists().then(|| Arc::new(Self { save, tree, history }))
     }
 
     /// Names the command to pause. A question waits for this.
@@ -78,7 +72,10 @@ impl Asker {
         };
         tree.set_paused(false);
         let answer = answer.unwrap_or_else(|error| {
-            say(format_args!("cannot ask about {target}, so the answer is no: {error}"));
+            let _ = writeln!(
+                io::stderr(),
+                "hedgerow: cannot ask about {target}, so the answer is no: {error}"
+            );
             Answer::No
         });
         if answer == Answer::No {
@@ -98,7 +95,7 @@ impl Asker {
             match terminal.ask(&question, || has_ended(tree))?.trim().to_ascii_lowercase() {
                 typed if typed == once => return Ok(Answer::Once),
                 typed if typed == always => {
-                    terminal.show(&format!("hedgerow: {}\n", self.save(target)))?;
+                    terminal.show(&format!("hedgerow: {}\n", (self.save)(&target.to_string())))?;
                     return Ok(Answer::Always);
                 }
                 typed if ["", "n", "no"].contains(&&*typed) => return Ok(Answer::No),
@@ -106,13 +103,6 @@ impl Asker {
             }
         }
         Err(io::Error::other("too many answers in this run were neither code"))
-    }
-
-    /// Says how it went. The answer holds for this run either way.
-    fn save(&self, target: &Target) -> String {
-        Permission::Host { host: target.clone().into() }
-            .save(&self.workspace, self.config.as_deref())
-            .unwrap_or_else(|error| format!("allowed for this run only: {error}"))
     }
 }
 

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use hedgerow_policy::Backend;
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Guarantees, Level};
+use crate::{GuaranteeKind, Guarantees, Level};
 
 /// Something about this machine that `hedgerow doctor` shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -24,8 +25,8 @@ pub struct Finding {
 pub struct Probe {
     /// What it tries, worded to follow "a command could".
     pub name: &'static str,
-    /// The guarantee that it tests, as the report names it.
-    pub guarantee: &'static str,
+    /// The guarantee that it tests.
+    pub guarantee: GuaranteeKind,
     /// The most that this guarantee can be if the attempt succeeds confined.
     pub ceiling: Level,
     /// Runs in the probing process, and succeeds if nothing stopped it.
@@ -64,8 +65,8 @@ pub struct Departure {
 /// What a guarantee loses with a [`Departure`].
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Cost {
-    /// The guarantee, as the report names it.
-    pub guarantee: &'static str,
+    /// The guarantee.
+    pub guarantee: GuaranteeKind,
     /// The most that it can then be.
     pub ceiling: Level,
     /// The gap, for the guarantee's note.
@@ -92,9 +93,7 @@ impl Fallbacks {
     pub fn lower(&self, departures: &[&Departure], guarantees: &mut Guarantees) {
         let given_up = departures.iter().filter(|departure| self.has(departure));
         for cost in given_up.flat_map(|departure| departure.costs) {
-            if let Some(guarantee) = guarantees.named_mut(cost.guarantee) {
-                guarantee.lower(cost.ceiling, cost.gap);
-            }
+            guarantees[cost.guarantee].lower(cost.ceiling, cost.gap);
         }
     }
 }

@@ -11,11 +11,10 @@ use std::time::{Duration, Instant};
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, FileType, OpenOptions};
-use hedgerow_policy::launch::Request;
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Use, real_path};
+use hedgerow_policy::{Policy, Use, real_path};
 
-use crate::scratch::removal::remove;
+use crate::prepare::scratch::removal::remove;
 use Treatment::{CargoConfig, Duplicate, GitObjects, Index, Link, LinkEach, Skip};
 
 /// No cache is nested nearly so deeply.
@@ -51,7 +50,8 @@ pub(super) enum Treatment {
 pub(super) struct Mirror<'a> {
     real: &'a Path,
     treatment: fn(&[&str]) -> Treatment,
-    request: &'a Request,
+    policy: &'a Policy,
+    progress: &'a dyn Fn(&str),
     room: u64,
     has_lost_content: bool,
     /// Absent once the user has been told that this is slow.
@@ -70,12 +70,14 @@ impl<'a> Mirror<'a> {
     pub(super) fn new(
         real: &'a Path,
         treatment: fn(&[&str]) -> Treatment,
-        request: &'a Request,
+        policy: &'a Policy,
+        progress: &'a dyn Fn(&str),
     ) -> Self {
         Self {
             real,
             treatment,
-            request,
+            policy,
+            progress,
             room: ROOM,
             has_lost_content: false,
             started: Some(Instant::now()),
@@ -90,7 +92,7 @@ impl<'a> Mirror<'a> {
 
     fn update_folder(&mut self, pair: &Pair, above: &[&str]) -> io::Result<()> {
         if self.started.take_if(|started| started.elapsed() > SLOW).is_some() {
-            (self.request.progress)(&format!("mirroring {} for this workspace", shown(self.real)));
+            (self.progress)(&format!("mirroring {} for this workspace", shown(self.real)));
         }
         let real = pair.real.as_ref().map_or(Ok(BTreeMap::new()), listing)?;
         let own = listing(pair.own)?;
@@ -171,7 +173,7 @@ impl<'a> Mirror<'a> {
     }
 
     fn treatment_of(&self, path: &[&str], source: &Path) -> Treatment {
-        let policy = &self.request.policy;
+        let policy = self.policy;
         let is_found_anyway = || {
             policy.workspace.ancestors().any(|above| real_path(&above.join(".cargo")) == self.real)
         };
@@ -194,7 +196,7 @@ impl<'a> Mirror<'a> {
     fn link_each(&mut self, from: &Dir, to: &Dir, place: &Path) -> io::Result<()> {
         for (name, kind) in listing(from)? {
             let source = &place.join(&name);
-            if !self.request.policy.paths.allows(Use::Read, source) {
+            if !self.policy.paths.allows(Use::Read, source) {
                 return Err(ErrorKind::PermissionDenied.into());
             } else if kind.is_dir() {
                 self.link_each(&from.open_dir(&name)?, &folder(to, &name)?, source)?;

@@ -1,11 +1,12 @@
 //! Pointing a command's tools at the proxy.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use hedgerow_policy::{Network, Policy, Result, Variables, write_atomically};
+use hedgerow_backend::{Blank, Description};
+use hedgerow_policy::{Network, Result, Variables, write_atomically};
 
-use crate::endpoint::{Endpoint, USER};
+use crate::helpers;
 
 /// Endings of the variables that name a proxy or its exceptions, for all tools or for one.
 const PROXY_ENDINGS: [&str; 12] = [
@@ -32,30 +33,41 @@ const DIRECT: &str = if cfg!(windows) {
 
 const JAVA_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
 
-const FETCH_SCRIPT: &str = include_str!("clients/fetch.cjs");
+const FETCH_SCRIPT: &str = include_str!("fetch.cjs");
+const FETCH_FILE: &str = "hedgerow-fetch.cjs";
 
-/// Readies the tools that need more than the proxy's address. The cache folder must exist.
-pub fn prepare(policy: &mut Policy) -> Result<()> {
+const PORT: &str = Blank::ProxyPort.mark();
+const PASSWORD: &str = Blank::ProxyPassword.mark();
+/// Clients insist on a user name. Only the password counts.
+const USER: &str = "hedgerow";
+
+/// Points the command's tools at its proxy. An open network has none.
+pub(super) fn point(description: &mut Description, needs_password: bool) {
+    let Description { policy, environment, .. } = description;
     if policy.network.open {
-        return Ok(());
-    }
-    route_ssh(&tunnel_program(), &mut policy.environment);
-    // These change how Node behaves, so they are set only where they can help.
-    if policy.network.may_reach_hosts() {
-        route_fetch(&policy.cache, &mut policy.environment)?;
-    }
-    Ok(())
-}
-
-/// Replaces the user's proxy variables, which may hold a password, with ones that name
-/// `endpoint`. An open network has no proxy, so there they stay.
-pub fn environment(network: &Network, endpoint: &Endpoint, variables: &mut Variables) {
-    if network.open {
         return;
     }
+    name_proxy(&policy.network, needs_password, environment);
+    route_ssh(&helpers::tunnel_program(), environment);
+    // These change how Node behaves, so they are set only where they can help.
+    if policy.network.may_reach_hosts() {
+        route_fetch(&policy.cache, environment);
+    }
+}
+
+/// Puts Node's script where [`point`] said that it is. The cache folder must exist.
+pub(super) fn furnish(description: &Description) -> Result<()> {
+    let policy = &description.policy;
+    let is_routed = !policy.network.open && policy.network.may_reach_hosts();
+    if is_routed { write_fetch_script(&policy.cache) } else { Ok(()) }
+}
+
+/// Replaces the user's proxy variables, which may hold a password, with the run's.
+fn name_proxy(network: &Network, needs_password: bool, variables: &mut Variables) {
     variables.retain(|name, _| !names_a_proxy(name));
     forget_java_proxy(variables);
-    let url = endpoint.url();
+    let user = if needs_password { format!("{USER}:{PASSWORD}@") } else { String::new() };
+    let url = format!("http://{user}127.0.0.1:{PORT}");
     for (name, value) in
         [("HTTP_PROXY", &*url), ("HTTPS_PROXY", &url), ("ALL_PROXY", &url), ("NO_PROXY", DIRECT)]
     {
@@ -67,7 +79,7 @@ pub fn environment(network: &Network, endpoint: &Endpoint, variables: &mut Varia
     }
     // Java announces this variable at every start, so it is set only where it can help.
     if network.may_reach_hosts() {
-        append(variables, JAVA_OPTIONS, &java_options(endpoint));
+        append(variables, JAVA_OPTIONS, &java_options(needs_password));
     }
 }
 
@@ -91,28 +103,20 @@ fn forget_java_proxy(variables: &mut Variables) {
     }
 }
 
-fn java_options(endpoint: &Endpoint) -> String {
-    let port = endpoint.port();
+fn java_options(needs_password: bool) -> String {
     let mut options = vec!["-Dhttp.nonProxyHosts=localhost|*.localhost|127.*|[::1]|0.0.0.0".into()];
     for scheme in ["http", "https"] {
-        options.push(format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}"));
-        if let Some(secret) = endpoint.secret() {
-            options.push(format!("-D{scheme}.proxyUser={USER} -D{scheme}.proxyPassword={secret}"));
+        options.push(format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PORT}"));
+        if needs_password {
+            options
+                .push(format!("-D{scheme}.proxyUser={USER} -D{scheme}.proxyPassword={PASSWORD}"));
         }
     }
-    if endpoint.secret().is_some() {
+    if needs_password {
         // Java withholds a plain password from a tunnel's proxy unless told otherwise.
         options.push("-Djdk.http.auth.tunneling.disabledSchemes=".into());
     }
     options.join(" ")
-}
-
-/// A program that embeds Hedgerow has no `tunnel` subcommand, and relies on an installed one.
-fn tunnel_program() -> PathBuf {
-    let is_hedgerow = |path: &PathBuf| {
-        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"hedgerow"))
-    };
-    std::env::current_exe().ok().filter(is_hedgerow).unwrap_or_else(|| "hedgerow".into())
 }
 
 /// Git gives its variable to `sh`, on Windows too, and ssh gives the option to a shell again.
@@ -139,26 +143,26 @@ fn route_ssh(program: &Path, variables: &mut Variables) {
 }
 
 /// Newer releases of Node need only the variable. A user who has set it keeps the choice.
-fn route_fetch(cache: &Path, variables: &mut Variables) -> Result<()> {
+fn route_fetch(cache: &Path, variables: &mut Variables) {
     const SWITCH: &str = "NODE_USE_ENV_PROXY";
     if variables.contains_key(OsStr::new(SWITCH)) {
-        return Ok(());
+        return;
     }
     variables.insert(SWITCH.into(), "1".into());
-    // The cache is the one folder that every back end lets a command read. A command can also
-    // leave anything there, a pipe included.
-    let script = cache.join("hedgerow-fetch.cjs");
-    let is_intact = std::fs::symlink_metadata(&script)
-        .is_ok_and(|file| file.is_file() && file.len() == FETCH_SCRIPT.len() as u64)
-        && std::fs::read(&script).is_ok_and(|content| content == FETCH_SCRIPT.as_bytes());
-    if !is_intact {
-        write_atomically(&script, FETCH_SCRIPT.as_bytes())?;
-    }
-    if let Some(path) = script.to_str() {
+    if let Some(path) = cache.join(FETCH_FILE).to_str() {
         let path = path.replace('\\', r"\\").replace('"', "\\\"");
         append(variables, "NODE_OPTIONS", &format!("--require \"{path}\""));
     }
-    Ok(())
+}
+
+/// The cache is the one folder that every back end lets a command read. A command can also leave
+/// anything there, a pipe included.
+fn write_fetch_script(cache: &Path) -> Result<()> {
+    let script = cache.join(FETCH_FILE);
+    let is_intact = std::fs::symlink_metadata(&script)
+        .is_ok_and(|file| file.is_file() && file.len() == FETCH_SCRIPT.len() as u64)
+        && std::fs::read(&script).is_ok_and(|content| content == FETCH_SCRIPT.as_bytes());
+    if is_intact { Ok(()) } else { write_atomically(&script, FETCH_SCRIPT.as_bytes()) }
 }
 
 /// Adds `words` to a variable that holds options.
@@ -194,7 +198,8 @@ mod tests {
             ("npm_config_proxy", url),
             ("GRADLE_OPTS", "-Dhttps.proxyPassword=hunter2 -Xmx1g"),
         ]));
-        environment(&Network::default(), &Endpoint::new(9), &mut set);
+        name_proxy(&Network::default(), false, &mut set);
+        Blank::ProxyPort.fill(&mut set, 9);
         assert!(!format!("{set:?}").contains("hunter2"), "{set:?}");
         assert_eq!(value(&set, "HTTPS_PROXY"), Some("http://127.0.0.1:9"));
         assert_eq!(value(&set, "GRADLE_OPTS"), Some("-Xmx1g"));
@@ -203,17 +208,21 @@ mod tests {
 
     #[test]
     fn an_open_network_keeps_the_users_proxy() {
-        let before = variables(&[("HTTPS_PROXY", "http://proxy.example.com")]);
-        let mut after = before.clone();
-        environment(&Network { open: true, ..Network::default() }, &Endpoint::new(9), &mut after);
-        assert_eq!(after, before);
+        let policy = crate::Policy::builder(".")
+            .network(true)
+            .env("HTTPS_PROXY", "http://proxy.example.com")
+            .build()
+            .unwrap();
+        let mut description = Description::new(policy.resolved().clone());
+        point(&mut description, false);
+        assert_eq!(description.environment, description.policy.environment);
     }
 
     #[test]
     fn java_is_told_only_when_a_host_can_be_reached() {
         for asks in [false, true] {
             let mut set = Variables::new();
-            environment(&Network { asks, ..Network::default() }, &Endpoint::new(9), &mut set);
+            name_proxy(&Network { asks, ..Network::default() }, false, &mut set);
             assert_eq!(value(&set, JAVA_OPTIONS).is_some(), asks);
         }
     }
@@ -247,7 +256,7 @@ mod tests {
         let cache = tempfile::tempdir().unwrap();
         let script = cache.path().join("hedgerow-fetch.cjs");
         std::fs::write(&script, " ".repeat(FETCH_SCRIPT.len())).unwrap();
-        route_fetch(cache.path(), &mut Variables::new()).unwrap();
+        write_fetch_script(cache.path()).unwrap();
         assert_eq!(std::fs::read_to_string(script).unwrap(), FETCH_SCRIPT);
     }
 }

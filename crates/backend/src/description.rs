@@ -1,0 +1,78 @@
+//! The launch description: a policy, and all that one run adds to it.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hedgerow_policy::{Policy, Variables};
+
+/// One command, finished: a back end plans and launches from this alone.
+#[derive(Clone)]
+pub struct Description {
+    /// The limits.
+    pub policy: Arc<Policy>,
+    /// The program, to be looked up on the `PATH` in `environment`.
+    pub program: OsString,
+    /// Its arguments.
+    pub arguments: Vec<OsString>,
+    /// The folder to start in.
+    pub current_dir: PathBuf,
+    /// The command's variables, those of its caches and its proxy included. A value may hold a
+    /// [`Blank`]. A plan adds only what its own mechanism needs.
+    pub environment: Variables,
+    /// Paths that the run needs in sight, besides those that the policy names.
+    pub also_visible: Vec<PathBuf>,
+    /// How long the command may run.
+    pub timeout: Option<Duration>,
+}
+
+impl Description {
+    /// The policy with nothing added, and no program yet.
+    pub fn new(policy: impl Into<Arc<Policy>>) -> Self {
+        let policy = policy.into();
+        Self {
+            program: OsString::new(),
+            arguments: Vec::new(),
+            current_dir: policy.workspace.clone(),
+            environment: policy.environment.clone(),
+            also_visible: Vec::new(),
+            timeout: policy.timeout,
+            policy,
+        }
+    }
+}
+
+/// A part of a variable's value that is known only once the run is starting.
+#[derive(Clone, Copy, Debug)]
+pub enum Blank {
+    /// The port of the run's proxy.
+    ProxyPort,
+    /// Its password.
+    ProxyPassword,
+    /// What tells the run's processes from all others.
+    RunTag,
+}
+
+impl Blank {
+    /// What stands in its place. No real value can hold that, as it starts with a NUL.
+    pub const fn mark(self) -> &'static str {
+        match self {
+            Self::ProxyPort => "\0<port>",
+            Self::ProxyPassword => "\0<password>",
+            Self::RunTag => "\0<tag>",
+        }
+    }
+
+    /// Puts `text` wherever `variables` have this blank.
+    pub fn fill(self, variables: &mut Variables, text: impl ToString) {
+        for value in variables.values_mut().filter(|value| value.as_encoded_bytes().contains(&0)) {
+            *value = value.to_string_lossy().replace(self.mark(), &text.to_string()).into();
+        }
+    }
+
+    /// `value` for a reader, with each blank named in angle brackets.
+    pub fn spelled_out(value: &OsStr) -> String {
+        value.to_string_lossy().replace('\0', "")
+    }
+}

@@ -1,0 +1,149 @@
+//! All that a run would do, as `hedgerow plan` shows it.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+
+pub use hedgerow_backend::Step;
+use hedgerow_backend::{Blank, Description, Guarantees, Outline};
+pub use hedgerow_policy::Access;
+use hedgerow_policy::{Backend, Entry, GitAccess, Mode, Reason, Rule};
+use serde::Serialize;
+
+/// What [`Command::plan`](crate::Command::plan) gives. `hedgerow plan --json` prints this.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The version of this format. Fields may be added, but never changed.
+    pub version: u32,
+    /// The back end that would confine the command.
+    pub backend: Backend,
+    /// The workspace's real path.
+    pub workspace: String,
+    /// How much the command may change.
+    pub mode: Mode,
+    /// How much of `.git` it may change.
+    pub git: GitAccess,
+    /// Whether it may use graphics and compute devices.
+    pub gpu: bool,
+    /// How long it may run.
+    pub timeout_ms: Option<u128>,
+    /// Every path rule. The closest one wins, and with none a path is read-only.
+    pub rules: Vec<PathRule>,
+    /// What it may reach.
+    pub network: Network,
+    /// Its variables.
+    pub environment: Environment,
+    /// How well each part of the policy would hold.
+    pub guarantees: Guarantees,
+    /// What the back end would do, in order.
+    pub steps: Vec<Step>,
+    /// What the user should hear about the settings.
+    pub notices: Vec<String>,
+}
+
+/// What may be done at one path, and below it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PathRule {
+    /// The real path.
+    pub path: String,
+    /// What may be done.
+    pub access: Access,
+    /// Whether anything is there now.
+    pub exists: bool,
+    /// Why there is such a rule.
+    pub reason: String,
+    /// Where it came from.
+    pub origin: String,
+    /// Whether it is one of the places where tools keep credentials.
+    #[serde(skip)]
+    pub is_credential: bool,
+}
+
+/// What a command may reach.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Network {
+    /// Whether the whole network is open.
+    pub access: bool,
+    /// Hosts that the proxy lets through.
+    pub allow: Vec<String>,
+    /// Hosts that it never lets through.
+    pub deny: Vec<String>,
+    /// Ports of the host's loopback that the command may reach.
+    pub host_ports: Vec<u16>,
+    /// Ports of the command's that the host's loopback may reach.
+    pub publish: Vec<u16>,
+    /// Sockets of the host's that the command may reach.
+    pub sockets: Vec<String>,
+}
+
+/// How a command's variables differ from this process's.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Environment {
+    /// Those that are new or changed. What differs from run to run reads `<port>`, `<password>`
+    /// or `<tag>`.
+    pub set: BTreeMap<String, String>,
+    /// Those that are left out.
+    pub dropped: Vec<String>,
+}
+
+impl Plan {
+    pub(crate) fn new(description: &Description, outline: Outline) -> Self {
+        let Outline { backend, guarantees, environment, steps } = outline;
+        let policy = &description.policy;
+        let network = &policy.network;
+        let set = environment
+            .iter()
+            .filter(|(name, value)| std::env::var_os(name).as_ref() != Some(value))
+            .map(|(name, value)| (text(name), Blank::spelled_out(value)));
+        let replaced = policy.environment.keys();
+        let dropped = policy.dropped_variables.iter().chain(replaced);
+        Self {
+            version: 1,
+            backend,
+            workspace: text(&policy.workspace),
+            mode: policy.mode,
+            git: policy.git,
+            gpu: policy.gpu,
+            timeout_ms: description.timeout.map(|limit| limit.as_millis()),
+            rules: policy.paths.iter().map(PathRule::new).collect(),
+            network: Network {
+                access: network.open,
+                allow: network.allow.iter().map(ToString::to_string).collect(),
+                deny: network.deny.iter().map(ToString::to_string).collect(),
+                host_ports: network.host_ports.clone(),
+                publish: network.publish.clone(),
+                sockets: network.sockets.iter().map(text).collect(),
+            },
+            environment: Environment {
+                set: set.collect(),
+                dropped: dropped
+                    .filter(|name| !environment.contains_key(*name))
+                    .map(text)
+                    .collect(),
+            },
+            guarantees,
+            steps,
+            notices: policy.notices.clone(),
+        }
+    }
+}
+
+impl PathRule {
+    fn new(rule: &Rule) -> Self {
+        Self {
+            path: text(&rule.path),
+            access: rule.access,
+            exists: rule.entry != Entry::Absent,
+            reason: rule.reason.to_string(),
+            origin: rule.origin.to_string(),
+            is_credential: rule.reason == Reason::Credentials,
+        }
+    }
+}
+
+fn text(value: impl AsRef<OsStr>) -> String {
+    value.as_ref().to_string_lossy().into_owned()
+}

@@ -1,0 +1,79 @@
+//! What a run tells its caller: how it ended, what held, and what was refused.
+
+use hedgerow_backend::{Ending, Guarantees};
+use hedgerow_policy::{Backend, Denial, DenialLog, Hint, SetAside};
+use serde::{Deserialize, Serialize};
+
+const TIMED_OUT: i32 = 124;
+/// Commands seldom use this code, so callers can tell Hedgerow's failure from theirs.
+const FAILED: i32 = 125;
+
+/// The account of one finished run. `--report` writes this as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of this format.
+    pub version: u32,
+    /// The back end that confined the command.
+    pub backend: Backend,
+    /// The command's exit code, unless a signal ended it.
+    pub exit_code: Option<i32>,
+    /// The signal that ended the command.
+    pub signal: Option<i32>,
+    /// Whether the time limit ended the command.
+    pub timed_out: bool,
+    /// How well each part of the policy held.
+    pub guarantees: Guarantees,
+    /// What was refused: the weightiest first, and otherwise in the order first seen.
+    pub denials: Vec<Denial>,
+    /// How many more refusals there were once `denials` was full.
+    pub denials_omitted: u64,
+    /// What else was withheld, where that may explain how the run ended.
+    #[serde(default)]
+    pub hints: Vec<Hint>,
+    /// What this command, or an earlier one that was killed, wrote to make a program run later.
+    #[serde(default)]
+    pub set_aside: Vec<SetAside>,
+}
+
+impl Report {
+    pub(crate) fn new(
+        backend: Backend,
+        ending: Ending,
+        guarantees: Guarantees,
+        log: &DenialLog,
+    ) -> Self {
+        let (denials, denials_omitted) = log.snapshot();
+        let Ending { exit_code, signal, timed_out } = ending;
+        Self {
+            version: 1,
+            backend,
+            exit_code,
+            signal,
+            timed_out,
+            guarantees,
+            denials,
+            denials_omitted,
+            hints: Vec::new(),
+            set_aside: Vec::new(),
+        }
+    }
+
+    /// Whether the command exited with 0 in time.
+    pub fn success(&self) -> bool {
+        self.exit_code == Some(0) && !self.timed_out
+    }
+
+    /// Ends this process as the command ended: with its code or by its signal, or with 124 after
+    /// the time limit.
+    pub fn exit_likewise(&self) -> ! {
+        if self.timed_out {
+            std::process::exit(TIMED_OUT);
+        }
+        #[cfg(unix)]
+        if let Some(signal) = self.signal {
+            hedgerow_unix::end_by(signal);
+        }
+        std::process::exit(self.exit_code.unwrap_or(FAILED))
+    }
+}
