@@ -128,14 +128,11 @@ impl Call<'_> {
             facts if facts.kind.is_dir() => self.may_write(&entry.folder).and(Err(Errno::PERM)),
             _ => self.may_write(&source.file).map_err(|_| Errno::PERM),
         };
-        if source.facts.kind.is_dir() {
-            // Landlock would come first, with another error.
-            would_work()?;
-        }
         // The new name would make the file writable. On this error, tools copy it instead.
         let permitted = self.permit(Use::Modify, &source.location, None, would_work);
         let is_refusal = |errno| errno == Errno::ACCESS && would_work() != Err(errno);
         permitted.map_err(|errno| if is_refusal(errno) { Errno::XDEV } else { errno })?;
+        let folder_error = source.facts.kind.is_dir().then(would_work).and_then(Result::err);
         self.before_change(&entry.location, Coming::Write);
         self.links.new_names.fetch_add(1, Ordering::Relaxed);
         if !self.can_act_for_caller() {
@@ -159,7 +156,11 @@ impl Call<'_> {
         }
         let (own, file) = (&self.handles.own, DecInt::from_fd(&source.file));
         let name = &entry.name[..];
-        self.perform(|| fs::linkat(own, file, &entry.folder, name, AtFlags::SYMLINK_FOLLOW))?;
+        match self.perform(|| fs::linkat(own, file, &entry.folder, name, AtFlags::SYMLINK_FOLLOW)) {
+            // Landlock objects to a root before the kernel notices that it is a folder.
+            Err(Errno::XDEV) => return Err(folder_error.unwrap_or(Errno::XDEV)),
+            linked => linked?,
+        }
         if tree.is_none() {
             // All its names are the command's work. Without this note, they would be searched for.
             let _ = Facts::of(&source.file).map(|facts| self.note_unshared(&facts));
