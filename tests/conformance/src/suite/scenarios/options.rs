@@ -210,7 +210,7 @@ fn strict_refuses_any_gap(world: &World) {
     } else {
         strict.refused("--strict");
     }
-    world.prepare("create-many entry 300");
+    world.prepare("create-many entry 600");
     assert!(world.confined("", "").level("protected") <= Level::Partial);
 }
 
