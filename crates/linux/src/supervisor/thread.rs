@@ -104,23 +104,28 @@ impl Recent {
 impl Thread {
     pub(super) fn bytes(&self, span: Span) -> Result<Vec<u8>> {
         let mut bytes = vec![0; span.length as usize];
-        let is_whole =
-            bytes.is_empty() || read_memory(self.id, span.start, &mut bytes)? == bytes.len();
-        if is_whole { Ok(bytes) } else { Err(Errno::FAULT) }
+        self.fill(span.start, &mut bytes).map(|()| bytes)
     }
 
     pub(super) fn words<const COUNT: usize>(&self, start: u64) -> Result<[u64; COUNT]> {
-        let bytes = self.bytes(Span { start, length: 8 * COUNT as u64 })?;
-        Ok(std::array::from_fn(|index| u64::from_ne_bytes(bytes.as_chunks().0[index])))
+        let mut words = [[0; 8]; COUNT];
+        self.fill(start, words.as_flattened_mut())?;
+        Ok(words.map(u64::from_ne_bytes))
+    }
+
+    fn fill(&self, start: u64, bytes: &mut [u8]) -> Result<()> {
+        let is_whole = bytes.is_empty() || read_memory(self.id, start, bytes)? == bytes.len();
+        if is_whole { Ok(()) } else { Err(Errno::FAULT) }
     }
 
     /// The C string at `start`, which may be as long as a path.
     pub(super) fn text(&self, start: u64) -> Result<Vec<u8>> {
-        let mut text = Vec::new();
+        let (mut text, mut buffer) = (Vec::new(), [0; 256]);
         while text.len() < PATH_MAX {
             // The next page may not be mapped.
             let start = start.checked_add(text.len() as u64).ok_or(Errno::FAULT)?;
-            let part = self.bytes(Span { start, length: (PAGE - start % PAGE).min(256) })?;
+            let part = &mut buffer[..(PAGE - start % PAGE).min(256) as usize];
+            self.fill(start, part)?;
             let end = part.iter().position(|byte| *byte == 0);
             text.extend(&part[..end.unwrap_or(part.len())]);
             if end.is_some() && text.len() < PATH_MAX {

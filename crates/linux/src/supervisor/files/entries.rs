@@ -91,7 +91,14 @@ impl Call<'_> {
         Ok(Reply::Value(0))
     }
 
-    pub(crate) fn permit_making(&self, usage: Use, entry: &Entry) -> Result<()> {
+    /// For `bind`, which makes a file without going through [`Self::make`].
+    pub(crate) fn permit_socket_file(&self, entry: &Entry) -> Result<()> {
+        self.permit_making(Use::Replace, entry)?;
+        self.before_change(&entry.location, Coming::Write);
+        Ok(())
+    }
+
+    pub(super) fn permit_making(&self, usage: Use, entry: &Entry) -> Result<()> {
         // `mkdir -p` tries every ancestor, a hidden one too.
         if self.hides(&entry.location) && entry.facts().is_ok() {
             return Err(Errno::EXIST);

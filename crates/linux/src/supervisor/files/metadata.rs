@@ -49,7 +49,6 @@ impl Call<'_> {
         if let (Subject::Descriptor(number @ 0..), Setting::Times(_)) = (subject, &setting)
             && let Some(file) = self.opened_for_writing(number)
         {
-            self.confirm()?;
             return self.apply(&setting, &file, FileType::RegularFile).map(|()| Reply::Value(0));
         }
         let object = self.subject(subject)?;
@@ -170,7 +169,8 @@ impl Call<'_> {
     }
 
     /// The file `number`, if the command opened it for writing. That was permitted, so it need
-    /// not be located again: unpacking an archive sets the times of every file.
+    /// not be located again: unpacking an archive sets the times of every file. Nor need the
+    /// caller be confirmed, as only the run's own processes give up their files.
     fn opened_for_writing(&self, number: i32) -> Option<OwnedFd> {
         let file = self.thread.take(number).ok()?;
         let (access, facts) =

@@ -36,7 +36,7 @@ impl Call<'_> {
             return Ok(Reply::Continue);
         };
         let entry = self.entry(&self.lookup_of(libc::AT_FDCWD, text.to_vec(), Use::Replace))?;
-        let permitted = self.permit_making(Use::Replace, &entry);
+        let permitted = self.permit_socket_file(&entry);
         permitted.map_err(|errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno })?;
         let binding = Binding::new(entry, self.runs);
         if self.is_restricted || !self.limits().takes_descriptors {

@@ -114,7 +114,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ),
     (
         "threads with different umasks",
-        "detach sys umask 0o077, create-many a 40, write a; \
+        "detach sys umask 0o077, create-many a 40, mkdir a; \
          sys umask 0o002; create-many b 40; await a",
     ),
     (
