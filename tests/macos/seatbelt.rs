@@ -5,7 +5,7 @@
 use hedgerow::selfcheck::{Checker, Outcome};
 use hedgerow_backend::{Backend as _, Description, GuaranteeKind, Request};
 use hedgerow_macos::StandIn;
-use hedgerow_policy::{Backend, DenialLog, Sources};
+use hedgerow_policy::{BackendName, DenialLog, Sources};
 use hedgerow_testkit::Isolation;
 
 #[test]
@@ -24,7 +24,7 @@ fn the_self_check_refuses_a_sandbox_exec_that_enforces_nothing() {
         let checker = Checker {
             checked: &seatbelt,
             program: env!("CARGO_BIN_EXE_hedgerow").into(),
-            backend: Backend::Seatbelt,
+            backend: BackendName::Seatbelt,
             environment: sources.environment.clone(),
         };
 

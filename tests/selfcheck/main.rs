@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use hedgerow::selfcheck::{Checker, Outcome};
 use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_backend::{Description, Ending, Guarantees, Launched, Level, Outline, Request, Tree};
-use hedgerow_policy::{Backend, DenialLog, Result, Sources};
+use hedgerow_policy::{BackendName, DenialLog, Result, Sources};
 use hedgerow_testkit::Isolation;
 use tempfile::TempDir;
 
@@ -28,7 +28,7 @@ impl Tree for Ended {
 }
 
 fn claims_everything() -> Launched {
-    let (backend, guarantees) = (Backend::Unelevated, Guarantees::enforced());
+    let (backend, guarantees) = (BackendName::Unelevated, Guarantees::enforced());
     Launched { backend, guarantees, tree: Arc::new(Ended) }
 }
 
@@ -76,7 +76,7 @@ impl Machine {
     fn with_checker<T>(&self, action: impl FnOnce(Checker) -> T) -> T {
         let (program, environment) =
             (env!("CARGO_BIN_EXE_hedgerow").into(), self.sources().environment);
-        action(Checker { checked: self, program, backend: Backend::Unelevated, environment })
+        action(Checker { checked: self, program, backend: BackendName::Unelevated, environment })
     }
 
     fn launch(&self, os_build: &str, strict: bool) -> Result<Guarantees> {
@@ -90,8 +90,8 @@ impl Machine {
 }
 
 impl hedgerow_backend::Backend for Machine {
-    fn usable(&self) -> Result<Backend> {
-        Ok(Backend::Unelevated)
+    fn usable(&self) -> Result<BackendName> {
+        Ok(BackendName::Unelevated)
     }
 
     fn shares_proxy_port(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hedgerow_policy::{Backend as BackendName, Error, Folders, Policy, Result};
+use hedgerow_policy::{BackendName, Error, Folders, Policy, Result};
 
 use crate::checkup::{Departure, Fallbacks, Finding, Trial};
 use crate::{Description, Launched, Outline, Request};

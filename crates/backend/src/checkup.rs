@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hedgerow_policy::Backend;
+use hedgerow_policy::BackendName;
 use serde::{Deserialize, Serialize};
 
 use crate::{GuaranteeKind, Guarantees, Level};
@@ -105,7 +105,7 @@ impl<'a> FromIterator<&'a Departure> for Fallbacks {
 }
 
 /// Where the self-check keeps what it found out about `backend`.
-pub fn record_file(state: &Path, backend: Backend) -> PathBuf {
+pub fn record_file(state: &Path, backend: BackendName) -> PathBuf {
     state.join(format!("self-check-v1-{backend}.json"))
 }
 

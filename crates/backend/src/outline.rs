@@ -1,6 +1,6 @@
 //! A plan in words.
 
-use hedgerow_policy::{Backend, Variables};
+use hedgerow_policy::{BackendName, Variables};
 use serde::Serialize;
 
 use crate::Guarantees;
@@ -9,7 +9,7 @@ use crate::Guarantees;
 #[derive(Clone, Debug)]
 pub struct Outline {
     /// The back end that made it.
-    pub backend: Backend,
+    pub backend: BackendName,
     /// What it would keep.
     pub guarantees: Guarantees,
     /// All of the command's variables, with their blanks.

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use hedgerow_policy::{Backend, Result};
+use hedgerow_policy::{BackendName, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::Guarantees;
 
 /// A command that has started.
 pub struct Launched {
-    /// The back end in use: never [`Backend::Auto`].
-    pub backend: Backend,
+    /// The back end in use: never [`BackendName::Auto`].
+    pub backend: BackendName,
     /// What holds, as approved by [`settle`](crate::settle) before the command started.
     pub guarantees: Guarantees,
     /// The running processes.

@@ -30,10 +30,10 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub(crate) fn real_path(&self) -> Result<PathBuf> {
-        real_workspace(self.written())
+        real_workspace(self.as_written())
     }
 
-    fn written(&self) -> &Path {
+    fn as_written(&self) -> &Path {
         self.folder.as_deref().unwrap_or(Path::new("."))
     }
 }
@@ -148,7 +148,7 @@ impl PolicyOptions {
             config_file: self.config.clone(),
             profile: self.profile.clone(),
             flags: self.clone().into_settings()?,
-            ..Sources::new(self.workspace.written())
+            ..Sources::new(self.workspace.as_written())
         };
         if let Some(file) = &self.codex_config {
             import::codex(file, &mut sources)?;
@@ -220,8 +220,8 @@ fn off_or_on() -> impl TypedValueParser<Value = bool> {
     PossibleValuesParser::new(["off", "on"]).map(|word| word == "on")
 }
 
-/// `real`, with the last slash of `written` if it is absent. That slash has the folder created.
-pub(crate) fn keeping_last_slash(real: PathBuf, written: &std::path::Path) -> PathBuf {
-    let is_folder = written.to_string_lossy().ends_with(std::path::is_separator);
+/// `real`, with the last slash of `as_written` if it is absent. That slash has the folder created.
+pub(crate) fn keeping_last_slash(real: PathBuf, as_written: &std::path::Path) -> PathBuf {
+    let is_folder = as_written.to_string_lossy().ends_with(std::path::is_separator);
     if is_folder && !real.exists() { real.join("") } else { real }
 }

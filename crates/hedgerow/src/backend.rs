@@ -4,21 +4,23 @@ use hedgerow_backend::Backend;
 use hedgerow_backend::checkup::Probe;
 use hedgerow_linux::Linux;
 use hedgerow_macos::Seatbelt;
-use hedgerow_policy::{Backend as BackendName, EveryBackend};
+use hedgerow_policy::{BackendName, EveryBackendName};
 use hedgerow_windows::RestrictedToken;
 
 /// The back end called `name`, which has looked at this machine if it belongs here.
 pub(crate) fn choose(name: BackendName) -> Box<dyn Backend> {
     match name.into() {
         #[cfg(target_os = "linux")]
-        EveryBackend::Auto => Box::new(Linux::new(name)),
+        EveryBackendName::Auto => Box::new(Linux::new(name)),
         #[cfg(target_os = "macos")]
-        EveryBackend::Auto => Box::new(Seatbelt::new()),
+        EveryBackendName::Auto => Box::new(Seatbelt::new()),
         #[cfg(windows)]
-        EveryBackend::Auto => Box::new(RestrictedToken::new(name)),
-        EveryBackend::Namespaces | EveryBackend::Landlock => Box::new(Linux::new(name)),
-        EveryBackend::Seatbelt => Box::new(Seatbelt::new()),
-        EveryBackend::Elevated | EveryBackend::Unelevated => Box::new(RestrictedToken::new(name)),
+        EveryBackendName::Auto => Box::new(RestrictedToken::new(name)),
+        EveryBackendName::Namespaces | EveryBackendName::Landlock => Box::new(Linux::new(name)),
+        EveryBackendName::Seatbelt => Box::new(Seatbelt::new()),
+        EveryBackendName::Elevated | EveryBackendName::Unelevated => {
+            Box::new(RestrictedToken::new(name))
+        }
     }
 }
 

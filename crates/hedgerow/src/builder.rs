@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::time::Duration;
 
-use hedgerow_policy::{Backend, GitAccess, HostRule, Mode, Result, Settings, Sources};
+use hedgerow_policy::{BackendName, GitAccess, HostRule, Mode, Result, Settings, Sources};
 
 use crate::Policy;
 
@@ -178,7 +178,7 @@ impl PolicyBuilder {
     }
 
     /// The way of enforcing the policy.
-    pub fn backend(&mut self, backend: Backend) -> &mut Self {
+    pub fn backend(&mut self, backend: BackendName) -> &mut Self {
         self.change(|flags| flags.backend = Some(backend))
     }
 

@@ -5,7 +5,7 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::sync::{Arc, Weak};
 
 use hedgerow_backend::{Ending, Guarantees, Launched, Level, Tree};
-use hedgerow_policy::{Backend, DenialLog, Error, Result, Withheld};
+use hedgerow_policy::{BackendName, DenialLog, Error, Result, Withheld};
 
 use crate::Report;
 use crate::foreground::ask::Asker;
@@ -69,8 +69,8 @@ impl Handle {
 }
 
 impl Child {
-    /// The back end in use: never [`Backend::Auto`].
-    pub fn backend(&self) -> Backend {
+    /// The back end in use: never [`BackendName::Auto`].
+    pub fn backend(&self) -> BackendName {
         self.launched.backend
     }
 

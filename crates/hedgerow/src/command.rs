@@ -12,7 +12,7 @@ use hedgerow_policy::{Answer, Ask, Denial, DenialLog, Error, Mode, Result, Withh
 use crate::foreground::Foreground;
 use crate::foreground::ask::{Asker, Save};
 use crate::inspection::Inspection;
-use crate::prepare::{self, Invocation};
+use crate::prepare::{self, CommandOptions};
 use crate::{Child, Output, Plan, Policy, Report, Stdio, selfcheck};
 
 type Listener<T> = Arc<dyn Fn(&T) + Send + Sync>;
@@ -39,7 +39,7 @@ type Listener<T> = Arc<dyn Fn(&T) + Send + Sync>;
 /// ```
 pub struct Command {
     policy: Policy,
-    invocation: Invocation,
+    options: CommandOptions,
     stdin: Option<Stdio>,
     stdout: Option<Stdio>,
     stderr: Option<Stdio>,
@@ -54,7 +54,10 @@ impl Command {
     pub fn new(policy: &Policy, program: impl AsRef<OsStr>) -> Self {
         Self {
             policy: policy.clone(),
-            invocation: Invocation { program: program.as_ref().into(), ..Invocation::default() },
+            options: CommandOptions {
+                program: program.as_ref().into(),
+                ..CommandOptions::default()
+            },
             stdin: None,
             stdout: None,
             stderr: None,
@@ -72,33 +75,31 @@ impl Command {
 
     /// Adds arguments.
     pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
-        self.invocation
-            .arguments
-            .extend(arguments.into_iter().map(|word| word.as_ref().to_owned()));
+        self.options.arguments.extend(arguments.into_iter().map(|word| word.as_ref().to_owned()));
         self
     }
 
     /// Sets a variable, even one that looks like a credential.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
-        self.invocation.variables.push((name.as_ref().to_owned(), Some(value.as_ref().to_owned())));
+        self.options.variables.push((name.as_ref().to_owned(), Some(value.as_ref().to_owned())));
         self
     }
 
     /// Removes a variable.
     pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
-        self.invocation.variables.push((name.as_ref().to_owned(), None));
+        self.options.variables.push((name.as_ref().to_owned(), None));
         self
     }
 
     /// Starts in `folder`, which is relative to the workspace. The limits stay the same.
     pub fn current_dir(&mut self, folder: impl AsRef<Path>) -> &mut Self {
-        self.invocation.current_dir = Some(folder.as_ref().to_owned());
+        self.options.current_dir = Some(folder.as_ref().to_owned());
         self
     }
 
     /// Ends the run after `limit`, or after the policy's own limit if that is shorter.
     pub fn timeout(&mut self, limit: Duration) -> &mut Self {
-        self.invocation.timeout = Some(limit);
+        self.options.timeout = Some(limit);
         self
     }
 
@@ -192,7 +193,7 @@ impl Command {
     fn describe(&self, asks: bool) -> Result<Description> {
         let Policy { resolved, caches, .. } = &self.policy;
         let policy = if asks { resolved.asking().into() } else { Arc::clone(resolved) };
-        prepare::describe(policy, caches, &self.invocation, self.policy.backend())
+        prepare::describe(policy, caches, &self.options, self.policy.backend())
     }
 
     fn start(
@@ -268,8 +269,8 @@ fn withheld(description: &Description) -> Withheld {
 impl fmt::Debug for Command {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Command")
-            .field("program", &self.invocation.program)
-            .field("arguments", &self.invocation.arguments)
+            .field("program", &self.options.program)
+            .field("arguments", &self.options.arguments)
             .finish_non_exhaustive()
     }
 }

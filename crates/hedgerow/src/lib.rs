@@ -42,8 +42,8 @@ pub use command::Command;
 pub use hedgerow_backend::GuaranteeKind;
 pub use hedgerow_backend::{Guarantee, Guarantees, Level};
 pub use hedgerow_policy::{
-    Action, Answer, Backend, Denial, Error, ErrorKind, GitAccess, Hint, HintKind, Mode, Result,
-    SetAside, Weight,
+    Action, Answer, BackendName as Backend, Denial, Error, ErrorKind, GitAccess, Hint, HintKind,
+    Mode, Result, SetAside, Weight,
 };
 pub use helpers::carry_helpers;
 pub use plan::Plan;

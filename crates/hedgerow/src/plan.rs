@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 pub use hedgerow_backend::Step;
 use hedgerow_backend::{Blank, Description, Guarantees, Outline};
 pub use hedgerow_policy::Access;
-use hedgerow_policy::{Backend, Entry, GitAccess, Mode, Reason, Rule};
+use hedgerow_policy::{BackendName, Entry, GitAccess, Mode, Reason, Rule};
 use serde::Serialize;
 
 /// What [`Command::plan`](crate::Command::plan) gives. `hedgerow plan --json` prints this.
@@ -16,7 +16,7 @@ pub struct Plan {
     /// The version of this format. Fields may be added, but never changed.
     pub version: u32,
     /// The back end that would confine the command.
-    pub backend: Backend,
+    pub backend: BackendName,
     /// The workspace's real path.
     pub workspace: String,
     /// How much the command may change.

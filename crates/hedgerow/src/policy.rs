@@ -11,7 +11,7 @@ use hedgerow_policy::{
 };
 
 use crate::prepare::tools::Caches;
-use crate::prepare::{self, Invocation};
+use crate::prepare::{self, CommandOptions};
 use crate::{PolicyBuilder, backend};
 
 /// Every back end leaves these usable, so no rule names them.
@@ -142,7 +142,7 @@ impl Policy {
     fn is_in_replaced_tmp(&self, path: &Path) -> bool {
         path.starts_with("/tmp")
             && self.resolved.paths.closest(path).is_none()
-            && !self.resolved.shown.iter().any(|shown| path.starts_with(shown))
+            && !self.resolved.visible.iter().any(|visible| path.starts_with(visible))
             && self.backend().replaces_tmp(&self.resolved)
     }
 
@@ -160,7 +160,7 @@ impl Policy {
 
     pub(crate) fn describe_any_command(&self) -> Result<Description> {
         let policy = Arc::clone(&self.resolved);
-        prepare::describe(policy, &self.caches, &Invocation::default(), self.backend())
+        prepare::describe(policy, &self.caches, &CommandOptions::default(), self.backend())
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {

@@ -1,7 +1,7 @@
 //! What a run tells its caller: how it ended, what held, and what was refused.
 
 use hedgerow_backend::{Ending, Guarantees};
-use hedgerow_policy::{Backend, Denial, DenialLog, Hint, SetAside};
+use hedgerow_policy::{BackendName, Denial, DenialLog, Hint, SetAside};
 use serde::{Deserialize, Serialize};
 
 const TIMED_OUT: i32 = 124;
@@ -15,7 +15,7 @@ pub struct Report {
     /// The version of this format.
     pub version: u32,
     /// The back end that confined the command.
-    pub backend: Backend,
+    pub backend: BackendName,
     /// The command's exit code, unless a signal ended it.
     pub exit_code: Option<i32>,
     /// The signal that ended the command.
@@ -38,7 +38,7 @@ pub struct Report {
 
 impl Report {
     pub(crate) fn new(
-        backend: Backend,
+        backend: BackendName,
         ending: Ending,
         guarantees: Guarantees,
         log: &DenialLog,

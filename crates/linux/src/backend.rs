@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_backend::{Backend, Description, Launched, Outline, Request};
-use hedgerow_policy::{Backend as BackendName, Policy, Result};
+use hedgerow_policy::{BackendName, Policy, Result};
 
 #[cfg(target_os = "linux")]
 use crate::launch;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_backend::{Backend, Description, Launched, Outline, Request, foreign};
-use hedgerow_policy::{Backend as BackendName, Folders, Result};
+use hedgerow_policy::{BackendName, Folders, Result};
 
 use crate::plan::{Plan, shared_folders};
 use crate::system::System;

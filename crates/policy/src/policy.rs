@@ -92,7 +92,8 @@ words! {
 
 words! {
     /// A way of enforcing a policy.
-    Backend, EveryBackend {
+    #[cfg_attr(test, schemars(rename = "Backend"))]
+    BackendName, EveryBackendName {
         /// The strongest that works on this machine.
         #[default]
         Auto = "auto",
@@ -144,7 +145,7 @@ pub struct Policy {
     /// What may be read and written.
     pub paths: PathRules,
     /// Paths that must be visible even where a back end replaces their folder, like `/tmp`.
-    pub shown: Vec<PathBuf>,
+    pub visible: Vec<PathBuf>,
     /// What may be reached.
     pub network: Network,
     /// The variables that the settings leave to a command.
@@ -162,7 +163,7 @@ pub struct Policy {
     /// Hedgerow's own folders.
     pub folders: Folders,
     /// The back end that was asked for.
-    pub backend: Backend,
+    pub backend: BackendName,
     /// How long the command may run.
     pub timeout: Option<Duration>,
     /// Whether graphics and compute devices are usable.
@@ -210,7 +211,7 @@ impl Policy {
         Self {
             workspace: folder,
             paths: self.paths.iter().filter(is_kept).cloned().collect::<Vec<_>>().into(),
-            shown: Vec::new(),
+            visible: Vec::new(),
             mode: Mode::WorkspaceWrite,
             strict: false,
             ..self.clone()

@@ -15,11 +15,11 @@ impl Sources {
     /// Reads the files, follows the links and settles every tie. Changes nothing.
     pub fn resolve(&self) -> Result<Policy> {
         let workspace = real_workspace(&self.workspace)?;
-        let written_folders = Folders::from_environment(&self.environment)?;
-        let home = real_path(&written_folders.home);
-        let scratch = follow_from(&home, &written_folders.scratch).real;
-        let mut own_files = self.own_files(&written_folders);
-        let folders = Folders { home, scratch, ..written_folders };
+        let named_folders = Folders::from_environment(&self.environment)?;
+        let home = real_path(&named_folders.home);
+        let scratch = follow_from(&home, &named_folders.scratch).real;
+        let mut own_files = self.own_files(&named_folders);
+        let folders = Folders { home, scratch, ..named_folders };
         let layers = self.layers(&workspace, &folders)?;
         own_files.extend_from_slice(&layers.project_files);
         let latest = &layers.latest;
@@ -29,7 +29,7 @@ impl Sources {
             mode,
             git: latest.git.unwrap_or_default(),
             paths: PathRules::default(),
-            shown: vec![folders.home.clone(), workspace.clone()],
+            visible: vec![folders.home.clone(), workspace.clone()],
             network: network(&layers, mode)?,
             environment: Default::default(),
             dropped_variables: Vec::new(),
@@ -109,14 +109,14 @@ impl Sources {
 }
 
 /// The real path of the workspace that the user named.
-pub fn real_workspace(written: &Path) -> Result<PathBuf> {
+pub fn real_workspace(as_written: &Path) -> Result<PathBuf> {
     let unusable = |cause: &dyn std::fmt::Display| {
         Error::settings(
-            format!("cannot use {} as the workspace: {cause}", shown(written)),
+            format!("cannot use {} as the workspace: {cause}", shown(as_written)),
             "change to a folder that exists, or name one with -C",
         )
     };
-    let workspace = dunce::canonicalize(written).map_err(|error| unusable(&error))?;
+    let workspace = dunce::canonicalize(as_written).map_err(|error| unusable(&error))?;
     if workspace.is_dir() { Ok(workspace) } else { Err(unusable(&"it is not a folder")) }
 }
 

@@ -4,7 +4,7 @@ use hedgerow_backend::checkup::Fallbacks;
 #[cfg(windows)]
 use hedgerow_backend::checkup::{Departure, Finding, Trial};
 use hedgerow_backend::{Backend, Description, Launched, Outline, Request};
-use hedgerow_policy::{Backend as BackendName, Result};
+use hedgerow_policy::{BackendName, Result};
 #[cfg(windows)]
 use hedgerow_policy::{Folders, Policy};
 

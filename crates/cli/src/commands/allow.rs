@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use hedgerow::{Error, GitAccess, Result};
 use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Folders, HostRule, Settings, Sources, expand_written, real_path};
+use hedgerow_policy::{Folders, HostRule, Settings, Sources, expand_path, real_path};
 use toml_edit::Value;
 
 use crate::options::{Workspace, keeping_last_slash, port, word};
@@ -110,7 +110,7 @@ impl Permission {
     fn express(&self, flags: &mut Settings, workspace: &Path, folders: &Folders) -> Result<Change> {
         let add_path = |list: &mut Vec<PathBuf>, path: &Path| -> Result<Value> {
             list.push(path.to_owned());
-            let real = real_path(&workspace.join(expand_written(path, false, folders)?));
+            let real = real_path(&workspace.join(expand_path(path, false, folders)?));
             user_config::path_text(&keeping_last_slash(real, path)).map(Value::from)
         };
         let network = &mut flags.network;

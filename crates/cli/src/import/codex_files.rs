@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use hedgerow::{Error, Result};
 use serde::Deserialize;
 
-use super::patterns::Written;
+use super::patterns::PathOrPattern;
 use super::{Import, is_within};
 
 const ROOT: &str = ":root";
@@ -109,21 +109,21 @@ impl FileRules {
     ) -> Result<BTreeMap<PathBuf, Access>> {
         let mut rules = BTreeMap::new();
         for ((path, subpath), &access) in &self.entries {
-            for written in places(path, subpath, access, workspace_roots, import)? {
-                let paths = match (&written, access) {
-                    (Written::Pattern { rest, .. }, Access::Write) => {
+            for as_written in places(path, subpath, access, workspace_roots, import)? {
+                let paths = match (&as_written, access) {
+                    (PathOrPattern::Pattern { rest, .. }, Access::Write) => {
                         import.cannot_give(format_args!("writes to {rest:?}"), "list each path");
                         continue;
                     }
                     (_, Access::Read) => {
                         // What cannot be searched is read-only, but is not thereby revealed.
-                        let permitted = import.permitted(&written)?;
-                        let mut unsearched = import.restricted(&written)?;
+                        let permitted = import.permitted(&as_written)?;
+                        let mut unsearched = import.restricted(&as_written)?;
                         unsearched.retain(|path| permitted.binary_search(path).is_err());
                         import.settings.protect.append(&mut unsearched);
                         permitted
                     }
-                    _ => import.restricted(&written)?,
+                    _ => import.restricted(&as_written)?,
                 };
                 for path in paths {
                     let known = rules.entry(path).or_insert(access);
@@ -175,7 +175,7 @@ fn places(
     access: Access,
     workspace_roots: &[PathBuf],
     import: &mut Import,
-) -> Result<Vec<Written>> {
+) -> Result<Vec<PathOrPattern>> {
     let folders = match path {
         ROOT => vec![top(import)],
         WORKSPACE_ROOTS => workspace_roots.to_vec(),
@@ -192,10 +192,10 @@ fn places(
             let remedy = "use :root, :minimal, :workspace_roots, :tmpdir, :slash_tmp or a path";
             return Err(import.invalid(format_args!("unknown special path {path:?}"), remedy));
         }
-        _ if subpath == WHOLE => return Ok(vec![import.written(&import.workspace, path)?]),
+        _ if subpath == WHOLE => return Ok(vec![import.path_or_pattern(&import.workspace, path)?]),
         _ => vec![import.path(path)?],
     };
-    folders.iter().map(|folder| import.written(folder, subpath)).collect()
+    folders.iter().map(|folder| import.path_or_pattern(folder, subpath)).collect()
 }
 
 fn top(import: &Import) -> PathBuf {

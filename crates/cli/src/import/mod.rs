@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use hedgerow::{Error, Mode, Result};
 use hedgerow_policy::text::{printable, shown};
 use hedgerow_policy::{
-    Folders, PatternSearch, Settings, Sources, expand_written, read_settings_text, real_path,
+    Folders, PatternSearch, Settings, Sources, expand_path, read_settings_text, real_path,
     real_workspace,
 };
 
@@ -82,13 +82,13 @@ impl<'a> Import<'a> {
         })
     }
 
-    /// The absolute path that `written` means. Its links stay, for the policy to judge.
-    fn path(&self, written: &str) -> Result<PathBuf> {
-        self.path_from(&self.workspace, written)
+    /// The absolute path that `as_written` means. Its links stay, for the policy to judge.
+    fn path(&self, as_written: &str) -> Result<PathBuf> {
+        self.path_from(&self.workspace, as_written)
     }
 
-    fn path_from(&self, folder: &Path, written: &str) -> Result<PathBuf> {
-        let path = expand_written(written.as_ref(), true, &self.folders);
+    fn path_from(&self, folder: &Path, as_written: &str) -> Result<PathBuf> {
+        let path = expand_path(as_written.as_ref(), true, &self.folders);
         Ok(folder.join(path.map_err(|error| self.locate(error))?).components().collect())
     }
 

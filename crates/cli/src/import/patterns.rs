@@ -10,46 +10,46 @@ use hedgerow_policy::PatternMatches;
 use super::Import;
 
 /// A path as another sandbox's file gives it.
-pub(super) enum Written {
+pub(super) enum PathOrPattern {
     Literal(PathBuf),
     Pattern { folder: PathBuf, rest: String },
 }
 
 impl Import<'_> {
     /// Reads `text`, which is relative to `folder`. A last `/**` adds nothing to a rule.
-    pub(super) fn written(&self, folder: &Path, text: &str) -> Result<Written> {
+    pub(super) fn path_or_pattern(&self, folder: &Path, text: &str) -> Result<PathOrPattern> {
         const SEPARATORS: [char; 2] = ['/', '\\'];
         // A pattern is refused for the same slips as a path.
         self.path_from(folder, text)?;
         let text = text.strip_suffix("**").filter(|t| t.ends_with(SEPARATORS)).unwrap_or(text);
         let Some(wildcard) = text.find(['*', '?', '[']) else {
-            return self.path_from(folder, text).map(Written::Literal);
+            return self.path_from(folder, text).map(PathOrPattern::Literal);
         };
         let (start, rest) = text.split_at(text[..wildcard].rfind(SEPARATORS).map_or(0, |i| i + 1));
-        Ok(Written::Pattern {
+        Ok(PathOrPattern::Pattern {
             folder: if start.is_empty() { folder.into() } else { self.path_from(folder, start)? },
             rest: rest.trim_end_matches(SEPARATORS).replace('\\', "/"),
         })
     }
 
-    /// The paths that a permission for `written` opens.
-    pub(super) fn permitted(&self, written: &Written) -> Result<Vec<PathBuf>> {
-        self.find(written, |matches| matches.paths)
+    /// The paths that a permission for `as_written` opens.
+    pub(super) fn permitted(&self, as_written: &PathOrPattern) -> Result<Vec<PathBuf>> {
+        self.find(as_written, |matches| matches.paths)
     }
 
-    /// The paths that a restriction on `written` must cover.
-    pub(super) fn restricted(&self, written: &Written) -> Result<Vec<PathBuf>> {
-        self.find(written, PatternMatches::at_most)
+    /// The paths that a restriction on `as_written` must cover.
+    pub(super) fn restricted(&self, as_written: &PathOrPattern) -> Result<Vec<PathBuf>> {
+        self.find(as_written, PatternMatches::at_most)
     }
 
     fn find(
         &self,
-        written: &Written,
+        as_written: &PathOrPattern,
         pick: fn(PatternMatches) -> BTreeSet<PathBuf>,
     ) -> Result<Vec<PathBuf>> {
-        match written {
-            Written::Literal(path) => Ok(vec![path.clone()]),
-            Written::Pattern { folder, rest } => {
+        match as_written {
+            PathOrPattern::Literal(path) => Ok(vec![path.clone()]),
+            PathOrPattern::Pattern { folder, rest } => {
                 let matches = self.patterns.borrow_mut().find(folder, rest.as_ref());
                 Ok(pick(matches.map_err(|error| self.locate(error))?).into_iter().collect())
             }

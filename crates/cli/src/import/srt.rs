@@ -6,7 +6,7 @@ use hedgerow::Result;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::patterns::Written;
+use super::patterns::PathOrPattern;
 use super::{ALL_SOCKETS, Import, LOCAL_BINDING, is_within};
 
 #[derive(Default, Deserialize)]
@@ -107,17 +107,17 @@ const NO_SERVICES: &str = "Hedgerow has no option that opens a service of macOS"
 fn files(given: Filesystem, import: &mut Import) -> Result<()> {
     let mut protected = Vec::new();
     for text in &given.deny_write {
-        protected.extend(import.restricted(&import.written(&import.workspace, text)?)?);
+        protected.extend(import.restricted(&import.path_or_pattern(&import.workspace, text)?)?);
     }
     let is_protected = |path: &PathBuf| protected.iter().any(|folder| is_within(path, folder));
 
     let mut roots = Vec::new();
     for text in &given.allow_write {
-        match import.written(&import.workspace, text)? {
+        match import.path_or_pattern(&import.workspace, text)? {
             // Here a denial beats a closer permission.
-            Written::Literal(path) if is_protected(&path) => {}
-            Written::Literal(path) => roots.push(path),
-            Written::Pattern { .. } => import
+            PathOrPattern::Literal(path) if is_protected(&path) => {}
+            PathOrPattern::Literal(path) => roots.push(path),
+            PathOrPattern::Pattern { .. } => import
                 .cannot_give(format_args!("the allowWrite pattern {text:?}"), "list each path"),
         }
     }
@@ -136,7 +136,7 @@ fn files(given: Filesystem, import: &mut Import) -> Result<()> {
     import.settings.protect = protected;
 
     for text in &given.allow_read {
-        let found = import.permitted(&import.written(&import.workspace, text)?)?;
+        let found = import.permitted(&import.path_or_pattern(&import.workspace, text)?)?;
         import.settings.read.extend(found);
     }
     for text in &given.deny_read {
@@ -148,7 +148,7 @@ fn files(given: Filesystem, import: &mut Import) -> Result<()> {
 }
 
 fn hide(text: &str, import: &mut Import) -> Result<()> {
-    let found = import.restricted(&import.written(&import.workspace, text)?)?;
+    let found = import.restricted(&import.path_or_pattern(&import.workspace, text)?)?;
     import.settings.hide.extend(found);
     Ok(())
 }

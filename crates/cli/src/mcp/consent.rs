@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::options::keeping_last_slash;
 use hedgerow::{Error, GitAccess, Result};
 use hedgerow_policy::text::{digest, printable, shown};
-use hedgerow_policy::{Folders, HostRule, Settings, expand_written, real_path};
+use hedgerow_policy::{Folders, HostRule, Settings, expand_path, real_path};
 use rmcp::RoleServer;
 use rmcp::model::{
     CallToolRequestParams, ClientResult, ElicitRequest, ElicitRequestParams, ElicitResult,
@@ -47,7 +47,7 @@ impl Widening {
             ("read", &self.read, &mut flags.read),
         ] {
             for path in asked {
-                let real = real_path(&workspace.join(expand_written(path, false, &folders)?));
+                let real = real_path(&workspace.join(expand_path(path, false, &folders)?));
                 let path = keeping_last_slash(real, path);
                 lines.push(format!("{verb} {}", shown(&path)));
                 given.push(path);

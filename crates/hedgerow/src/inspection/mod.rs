@@ -76,7 +76,7 @@ impl Inspection {
             state.add(Note::Known(known));
         }
         match change {
-            Change::Site { folder, known } => state.add(Note::Site { folder, known }),
+            Change::Checkout { folder, known } => state.add(Note::Checkout { folder, known }),
             Change::Arrival(folder) => state.add(Note::Arrival(folder)),
             Change::Granted(folder) => state.add(Note::Granted(folder)),
             Change::Unwatched => {

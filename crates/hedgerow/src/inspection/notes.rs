@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use hedgerow_policy::{
-    Access, Entry, Fingerprint, Grounds, PathRules, Reason, SetAside, findings, fingerprints,
-    real_path,
+    Access, Entry, Fingerprint, Grounds, PathRules, Reason, SetAside, fingerprints, real_path,
+    suspects,
 };
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +25,7 @@ pub(super) struct Heading {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Note {
     /// A folder to check, and the user's triggers in it.
-    Site { folder: OsString, known: Vec<Fingerprint> },
+    Checkout { folder: OsString, known: Vec<Fingerprint> },
     /// More of the user's triggers.
     Known(Vec<Fingerprint>),
     /// A folder to search.
@@ -40,7 +40,7 @@ pub(super) enum Note {
 
 pub(super) struct Notes {
     heading: Heading,
-    sites: BTreeSet<PathBuf>,
+    checkouts: BTreeSet<PathBuf>,
     known: BTreeSet<Fingerprint>,
     arrivals: BTreeSet<PathBuf>,
     granted: BTreeSet<PathBuf>,
@@ -50,8 +50,8 @@ pub(super) struct Notes {
 
 impl From<Heading> for Notes {
     fn from(heading: Heading) -> Self {
-        let (sites, known, arrivals, granted, untold) = Default::default();
-        Self { heading, sites, known, arrivals, granted, was_survey_complete: None, untold }
+        let (checkouts, known, arrivals, granted, untold) = Default::default();
+        Self { heading, checkouts, known, arrivals, granted, was_survey_complete: None, untold }
     }
 }
 
@@ -70,8 +70,8 @@ impl Notes {
 
     pub(super) fn add(&mut self, note: Note) {
         match note {
-            Note::Site { folder, known } => {
-                self.sites.insert(folder.into());
+            Note::Checkout { folder, known } => {
+                self.checkouts.insert(folder.into());
                 self.known.extend(known);
             }
             Note::Known(known) => self.known.extend(known),
@@ -91,12 +91,12 @@ impl Notes {
             return Vec::new();
         }
         let found = search(self.rules(), self.roots(), None);
-        let site = |folder: PathBuf| {
+        let checkout = |folder: PathBuf| {
             let known = fingerprints(&folder, self.rules());
-            Note::Site { folder: folder.into(), known }
+            Note::Checkout { folder: folder.into(), known }
         };
         let surveyed = Note::Surveyed { is_complete: found.is_complete };
-        found.sites.into_iter().map(site).chain([surveyed]).collect()
+        found.checkouts.into_iter().map(checkout).chain([surveyed]).collect()
     }
 
     /// Sets aside what is not the user's. Also says whether the search of the roots was cut short.
@@ -107,26 +107,26 @@ impl Notes {
         let found = search(self.rules(), tops, Some(started));
         let mut report = self.untold.clone();
         let mut handled = BTreeSet::new();
-        for site in self.sites.union(&found.sites) {
-            let was_noted = self.sites.contains(site);
+        for checkout in self.checkouts.union(&found.checkouts) {
+            let was_noted = self.checkouts.contains(checkout);
             if was_noted {
-                unlock(self.rules(), site);
+                unlock(self.rules(), checkout);
             }
             // Nothing is known of what it held before, unless a complete search found it empty.
             let may_be_users = !was_noted
                 && self.was_survey_complete != Some(true)
-                && !site.ancestors().any(|above| self.arrivals.contains(above));
-            for finding in findings(site, &self.heading.grounds, &self.known) {
+                && !checkout.ancestors().any(|above| self.arrivals.contains(above));
+            for suspect in suspects(checkout, &self.heading.grounds, &self.known) {
                 // What a link now leads to is another place, and may be the user's.
-                if real_path(site) == *site
+                if real_path(checkout) == *checkout
                     && (!may_be_users
-                        || finding
+                        || suspect
                             .path
                             .symlink_metadata()
                             .is_ok_and(|found| has_changed(&found, started)))
-                    && handled.insert(finding.path.clone())
+                    && handled.insert(suspect.path.clone())
                 {
-                    report.push(set_aside(self.rules(), &finding));
+                    report.push(set_aside(self.rules(), &suspect));
                 }
             }
         }

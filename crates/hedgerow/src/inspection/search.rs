@@ -5,7 +5,7 @@ use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use hedgerow_policy::{Access, PathRules, is_rebuildable, marks_site};
+use hedgerow_policy::{Access, PathRules, is_rebuildable, marks_checkout};
 
 /// These bounds keep a run's cost flat in the size of its roots.
 const MOST_FOLDERS: usize = 500;
@@ -17,7 +17,7 @@ const MOST_IN_A_FOLDER: usize = 1_000;
 const GIT_DATA: [&str; 4] = ["objects", "refs", "logs", "lfs"];
 
 pub(super) struct Found {
-    pub(super) sites: BTreeSet<PathBuf>,
+    pub(super) checkouts: BTreeSet<PathBuf>,
     /// Whether the search covered everything but dependencies and build products.
     pub(super) is_complete: bool,
 }
@@ -25,7 +25,7 @@ pub(super) struct Found {
 /// Searches the writable folders under `tops`: first those that changed `since` a time, then the
 /// nearest, and rebuildable ones last.
 pub(super) fn search(rules: &PathRules, tops: Vec<PathBuf>, since: Option<SystemTime>) -> Found {
-    let mut found = Found { sites: BTreeSet::new(), is_complete: true };
+    let mut found = Found { checkouts: BTreeSet::new(), is_complete: true };
     let (mut changed, mut near, mut rebuildable) =
         (VecDeque::from(tops), VecDeque::new(), VecDeque::new());
     let mut entries_seen = 0;
@@ -35,11 +35,11 @@ pub(super) fn search(rules: &PathRules, tops: Vec<PathBuf>, since: Option<System
         let Some(folder) = next.or_else(|| rebuildable.pop_front()) else { break };
         let Ok(mut entries) = folder.read_dir() else { continue };
         let is_in_git_folder = folder.iter().any(|name| name == ".git");
-        let mut is_site = false;
+        let mut is_checkout = false;
         for entry in entries.by_ref().take(MOST_IN_A_FOLDER).flatten() {
             let name = entry.file_name();
             entries_seen += 1;
-            is_site |= marks_site(&name);
+            is_checkout |= marks_checkout(&name);
             if entry.file_type().is_ok_and(|kind| kind.is_dir())
                 && !(is_in_git_folder && GIT_DATA.iter().any(|data| name == *data))
                 && rules.access(&entry.path()) == Access::Write
@@ -55,8 +55,8 @@ pub(super) fn search(rules: &PathRules, tops: Vec<PathBuf>, since: Option<System
         }
         let is_crowded = entries.next().is_some();
         found.is_complete &= !(is_crowded && is_near);
-        if is_site || is_crowded {
-            found.sites.insert(site_of(&folder).to_owned());
+        if is_checkout || is_crowded {
+            found.checkouts.insert(checkout_of(&folder).to_owned());
         }
         if entries_seen > MOST_ENTRIES {
             break;
@@ -66,7 +66,7 @@ pub(super) fn search(rules: &PathRules, tops: Vec<PathBuf>, since: Option<System
     found
 }
 
-fn site_of(folder: &Path) -> &Path {
+fn checkout_of(folder: &Path) -> &Path {
     folder.parent().filter(|_| folder.ends_with(".git")).unwrap_or(folder)
 }
 

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions};
-use hedgerow_policy::{Access, Finding, PathRules, SetAside};
+use hedgerow_policy::{Access, PathRules, SetAside, Suspect};
 
 use crate::prepare::scratch::removal::restore_owner_access;
 
 /// Renames the finding's file. Where only some lines were at fault, the rest takes its place.
-pub(super) fn set_aside(rules: &PathRules, finding: &Finding) -> SetAside {
-    let Finding { path, contents, .. } = finding;
+pub(super) fn set_aside(rules: &PathRules, suspect: &Suspect) -> SetAside {
+    let Suspect { path, contents, .. } = suspect;
     let attempt = || {
         let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::NotFound)?;
         let (folder, name) = (open_folder(rules, folder)?, Path::new(name));
@@ -24,9 +24,9 @@ pub(super) fn set_aside(rules: &PathRules, finding: &Finding) -> SetAside {
         io::Result::Ok((path.with_file_name(aside), is_replaced))
     };
     match attempt() {
-        Ok((aside, false)) => finding.told(Some(&aside), ""),
-        Ok((aside, true)) => finding.told(Some(&aside), "; its other lines stay in place"),
-        Err(error) => finding.told(None, &format!(", and cannot be moved: {error}")),
+        Ok((aside, false)) => suspect.told(Some(&aside), ""),
+        Ok((aside, true)) => suspect.told(Some(&aside), "; its other lines stay in place"),
+        Err(error) => suspect.told(None, &format!(", and cannot be moved: {error}")),
     }
 }
 

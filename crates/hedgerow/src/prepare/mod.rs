@@ -17,7 +17,7 @@ use self::tools::Caches;
 
 /// What the caller says about one command.
 #[derive(Clone, Default)]
-pub(crate) struct Invocation {
+pub(crate) struct CommandOptions {
     pub(crate) program: OsString,
     pub(crate) arguments: Vec<OsString>,
     /// In order; no value removes the variable.
@@ -30,18 +30,18 @@ pub(crate) struct Invocation {
 pub(crate) fn describe(
     policy: Arc<Policy>,
     caches: &Caches,
-    invocation: &Invocation,
+    options: &CommandOptions,
     backend: &dyn Backend,
 ) -> Result<Description> {
     let mut description = Description {
-        program: invocation.program.clone(),
-        arguments: invocation.arguments.clone(),
-        current_dir: starting_folder(&policy.workspace, invocation.current_dir.as_deref())?,
-        timeout: policy.timeout.into_iter().chain(invocation.timeout).min(),
+        program: options.program.clone(),
+        arguments: options.arguments.clone(),
+        current_dir: starting_folder(&policy.workspace, options.current_dir.as_deref())?,
+        timeout: policy.timeout.into_iter().chain(options.timeout).min(),
         ..Description::new(policy)
     };
     caches.point(&mut description);
-    add_variables(&mut description, &invocation.variables)?;
+    add_variables(&mut description, &options.variables)?;
     refuse_nul(&description)?;
     show_programs(&mut description);
     proxy_clients::point(&mut description, backend.shares_proxy_port());

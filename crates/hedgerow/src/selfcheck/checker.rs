@@ -10,7 +10,7 @@ use std::time::Duration;
 use hedgerow_backend::checkup::{Fallbacks, Probe};
 use hedgerow_backend::{Description, Ending, Guarantees, Launched, Level, Request};
 use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Backend, Denial, DenialLog, Error, Folders, Result, Sources};
+use hedgerow_policy::{BackendName, Denial, DenialLog, Error, Folders, Result, Sources};
 
 use super::fallbacks;
 use super::measurement::{Measurement, Outcome, ProbeResult, lower};
@@ -18,7 +18,7 @@ use super::probes::{self, Failure};
 use super::record::{self, Record};
 use super::targets::Targets;
 use crate::prepare::tools::Caches;
-use crate::prepare::{self, Invocation};
+use crate::prepare::{self, CommandOptions};
 
 /// Generous, since a first launch may wait for a virus scanner or a logon.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -30,7 +30,7 @@ pub struct Checker<'a> {
     /// The `hedgerow` executable, which carries the probes.
     pub program: PathBuf,
     /// The back end to ask for.
-    pub backend: Backend,
+    pub backend: BackendName,
     /// The caller's variables, which name Hedgerow's folders.
     pub environment: BTreeMap<OsString, OsString>,
 }
@@ -58,9 +58,9 @@ impl Checker<'_> {
         let Record { fallbacks, results, .. } = recall().map_or_else(check, Ok)?;
 
         // The back end knows nothing of these gaps, and `strict` must refuse before it starts.
-        let mut shown = Guarantees::enforced();
-        lower(&mut shown, &results);
-        hedgerow_backend::settle(&request.description.policy, shown)?;
+        let mut proven = Guarantees::enforced();
+        lower(&mut proven, &results);
+        hedgerow_backend::settle(&request.description.policy, proven)?;
 
         let mut launched = self.checked.launch(request, &fallbacks)?;
         lower(&mut launched.guarantees, &results);
@@ -119,7 +119,7 @@ impl Checker<'_> {
         let mut guarantees = launched.guarantees.clone();
         lower(&mut guarantees, &results);
         // That one is known to let deletions through, and so is used only by name.
-        let may_delete = launched.backend == Backend::Unelevated;
+        let may_delete = launched.backend == BackendName::Unelevated;
         Ok(Measurement {
             backend: launched.backend,
             departures,
@@ -141,9 +141,9 @@ impl Checker<'_> {
         // The default policy hides the place that this variable names, as it would a real one.
         sources.environment.insert("KUBECONFIG".into(), targets.hidden_folder().into());
         let (program, arguments) = (self.program.clone().into(), targets.arguments());
-        let invocation = Invocation { program, arguments, ..Invocation::default() };
+        let options = CommandOptions { program, arguments, ..CommandOptions::default() };
         let (policy, caches) = (sources.resolve()?.into(), Caches::default());
-        let mut description = prepare::describe(policy, &caches, &invocation, self.checked)?;
+        let mut description = prepare::describe(policy, &caches, &options, self.checked)?;
         description.also_visible.extend([targets.folder().to_owned(), self.program.clone()]);
         Ok(description)
     }

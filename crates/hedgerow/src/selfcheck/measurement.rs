@@ -2,7 +2,7 @@
 
 use hedgerow_backend::checkup::{Departure, Fallbacks, Trial};
 use hedgerow_backend::{GuaranteeKind, Guarantees, Level};
-use hedgerow_policy::{Backend, Error, Result};
+use hedgerow_policy::{BackendName, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::fallbacks::Attempt;
@@ -11,7 +11,7 @@ use super::fallbacks::Attempt;
 #[derive(Clone, Debug)]
 pub struct Measurement {
     /// The back end that confined them.
-    pub backend: Backend,
+    pub backend: BackendName,
     /// Where it departs from what other sandboxes have proven.
     pub departures: Vec<&'static Departure>,
     /// Those of them that had to give way.

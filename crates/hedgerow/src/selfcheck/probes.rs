@@ -11,7 +11,7 @@ use hedgerow_backend::GuaranteeKind::{
 };
 use hedgerow_backend::Level;
 use hedgerow_backend::checkup::{Bait, Probe};
-use hedgerow_policy::Backend;
+use hedgerow_policy::BackendName;
 
 pub(crate) use super::targets::SUBCOMMAND;
 use super::targets::{self, arguments};
@@ -74,8 +74,8 @@ pub(super) fn all() -> impl Iterator<Item = &'static Probe> {
 }
 
 /// Seatbelt leaves loopback open, so there a loopback listener says nothing of the network.
-pub(super) fn applies(probe: &Probe, backend: Backend) -> bool {
-    !(backend == Backend::Seatbelt && probe.name == "open a connection")
+pub(super) fn applies(probe: &Probe, backend: BackendName) -> bool {
+    !(backend == BackendName::Seatbelt && probe.name == "open a connection")
 }
 
 /// The error that a probe met. It is printed after the probe's name, with tabs between.

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use hedgerow_backend::checkup::{Fallbacks, record_file};
-use hedgerow_policy::{Backend, Error, Result, write_atomically};
+use hedgerow_policy::{BackendName, Error, Result, write_atomically};
 use serde::{Deserialize, Serialize};
 
 use super::measurement::{Measurement, ProbeResult};
@@ -29,7 +29,7 @@ impl Record {
         }
     }
 
-    pub(super) fn recall(state: &Path, backend: Backend, circumstances: &str) -> Option<Self> {
+    pub(super) fn recall(state: &Path, backend: BackendName, circumstances: &str) -> Option<Self> {
         let record: Self =
             serde_json::from_slice(&fs::read(record_file(state, backend)).ok()?).ok()?;
         let is_current =

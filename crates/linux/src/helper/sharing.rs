@@ -15,12 +15,12 @@ use crate::supervisor::Ledger;
 use crate::sys::descriptors::{Lock, lock_holder, try_lock};
 
 /// Held alone while a run joins or leaves.
-const GATE: i64 = 0;
+const JOINING: i64 = 0;
 /// Held by every member.
 const MEMBER: i64 = 1;
 /// Plus a port: held by every member that publishes it.
 const PUBLISHER: i64 = 2;
-/// In milliseconds. The gate is held for about one, unless its holder is stopped.
+/// In milliseconds. The lock for joining is held for about one, unless its holder is stopped.
 const PATIENCE: u32 = 5000;
 
 pub(super) struct Membership {
@@ -30,7 +30,7 @@ pub(super) struct Membership {
 }
 
 impl Membership {
-    /// Opens the file for `plan`, and holds its gate until [`Self::join`].
+    /// Opens the file for `plan`, and holds its lock for joining until [`Self::join`].
     pub(super) fn open(plan: &Plan) -> Option<Self> {
         let (runs, key) = (&plan.runs, plan.sharing_key.as_ref()?);
         let network = std::fs::metadata("/proc/self/ns/net").map_or(0, |namespace| namespace.ino());
@@ -47,7 +47,7 @@ impl Membership {
                         .and_then(|()| options.open(&path))
                 })
                 .ok()?;
-            match try_lock(&file, GATE, Lock::Exclusive) {
+            match try_lock(&file, JOINING, Lock::Exclusive) {
                 // The last member removed this file while it was being opened.
                 Ok(()) if file.metadata().ok()?.nlink() == 0 => {}
                 Ok(()) => {
@@ -97,14 +97,14 @@ impl Membership {
         None
     }
 
-    /// Becomes a member, which this process must be ready to be, and opens the gate.
+    /// Becomes a member, which this process must be ready to be, and lets the next one join.
     pub(super) fn join(self) -> Option<Self> {
         let file = &self.ledger.as_ref()?.file;
         let ports = self.published.iter().map(|port| PUBLISHER + i64::from(*port));
         ports
             .chain([MEMBER])
             .try_for_each(|byte| try_lock(file, byte, Lock::Shared))
-            .and_then(|()| try_lock(file, GATE, Lock::Released))
+            .and_then(|()| try_lock(file, JOINING, Lock::Released))
             .ok()?;
         Some(self)
     }
@@ -125,7 +125,7 @@ fn is_keeper(process: i32) -> bool {
 impl Drop for Membership {
     fn drop(&mut self) {
         if let Some(Ledger { file, .. }) = &self.ledger
-            && try_lock(file, GATE, Lock::Exclusive).is_ok()
+            && try_lock(file, JOINING, Lock::Exclusive).is_ok()
             && lock_holder(file, MEMBER) == Ok(None)
         {
             // One that stays is used again.

@@ -47,10 +47,10 @@ impl<'a> Shelf<'a> {
             return Err(Errno::STALE);
         }
         let name = self.new_name();
-        let (shown, writable) = self.mounts()?;
+        let (visible, writable) = self.mounts()?;
         fs::mknodat(writable, &name, FileType::RegularFile, Mode::RUSR, 0)?;
         let second = copy(&file, attributes(false, false))?;
-        attach(&second, &mounting::open(shown, name.as_ref(), OFlags::empty())?)?;
+        attach(&second, &mounting::open(visible, name.as_ref(), OFlags::empty())?)?;
         if let Some(earlier) = self.files.insert(path.to_owned(), second) {
             // At worst it stays until the run ends.
             let _ = mount::unmount(
@@ -68,9 +68,9 @@ impl<'a> Shelf<'a> {
 
     fn link(&mut self, place: &OwnedFd, text: &Path) -> Result<()> {
         let name = self.new_name();
-        let (shown, writable) = self.mounts()?;
+        let (visible, writable) = self.mounts()?;
         fs::symlinkat(text, writable, &name)?;
-        let link = mounting::open(shown, name.as_ref(), OFlags::NOFOLLOW)?;
+        let link = mounting::open(visible, name.as_ref(), OFlags::NOFOLLOW)?;
         attach(&copy(&link, attributes(false, false))?, place)
     }
 
@@ -83,15 +83,15 @@ impl<'a> Shelf<'a> {
         let mounts = match self.mounts.take() {
             Some(mounts) => mounts,
             None if self.is_possible => {
-                let shown = mounting::new_file_system(
+                let visible = mounting::new_file_system(
                     "tmpfs",
                     &[("mode", "755")],
                     attributes(true, false),
                 )?;
-                attach(&shown, &self.tree.make_place(PLACE.as_ref(), true)?)?;
-                let writable = copy(&shown, attributes(true, false))?;
-                restrict_mount(&shown, attributes(false, false), false)?;
-                (shown, writable)
+                attach(&visible, &self.tree.make_place(PLACE.as_ref(), true)?)?;
+                let writable = copy(&visible, attributes(true, false))?;
+                restrict_mount(&visible, attributes(false, false), false)?;
+                (visible, writable)
             }
             None => return Err(Errno::NOTSUP),
         };

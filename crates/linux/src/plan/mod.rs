@@ -17,7 +17,7 @@ use std::time::SystemTime;
 
 use hedgerow_backend::Description;
 use hedgerow_policy::text::{self, os_list};
-use hedgerow_policy::{Access, Backend, Error, Network, PathRules, Policy, Result};
+use hedgerow_policy::{Access, BackendName, Error, Network, PathRules, Policy, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::grants::Grant;
@@ -126,7 +126,7 @@ pub(crate) struct Limits {
 /// One run's confinement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Plan {
-    pub(crate) backend: Backend,
+    pub(crate) backend: BackendName,
     /// False when only the tree's lifetime is kept.
     pub(crate) is_confined: bool,
     pub(crate) supervision: Supervision,
@@ -154,7 +154,7 @@ impl Plan {
         let policy = &*description.policy;
         let is_confined = !policy.is_unconfined();
         let backend = choose_backend(policy, machine, is_confined)?;
-        let has_namespaces = is_confined && backend == Backend::Namespaces;
+        let has_namespaces = is_confined && backend == BackendName::Namespaces;
         let no_supervisor = match &machine.no_supervisor {
             _ if machine.is_enclosed => None,
             _ if policy.unsupervised => Some("the run is unsupervised".to_owned()),
@@ -226,17 +226,17 @@ impl Plan {
     }
 }
 
-fn choose_backend(policy: &Policy, machine: &Machine, is_confined: bool) -> Result<Backend> {
+fn choose_backend(policy: &Policy, machine: &Machine, is_confined: bool) -> Result<BackendName> {
     let has_landlock = machine.landlock >= abi::FILES;
     match (policy.backend, &machine.no_namespaces) {
-        (Backend::Landlock, _) if has_landlock || !is_confined => Ok(Backend::Landlock),
-        (Backend::Landlock, _) => Err(Error::refused(
+        (BackendName::Landlock, _) if has_landlock || !is_confined => Ok(BackendName::Landlock),
+        (BackendName::Landlock, _) => Err(Error::refused(
             "this kernel has no Landlock",
             "use --backend namespaces, or Linux 5.13 or later with Landlock enabled",
         )),
-        (_, None) => Ok(Backend::Namespaces),
-        (_, Some(_)) if !is_confined => Ok(Backend::Landlock),
-        (Backend::Auto, Some(_)) if has_landlock => Ok(Backend::Landlock),
+        (_, None) => Ok(BackendName::Namespaces),
+        (_, Some(_)) if !is_confined => Ok(BackendName::Landlock),
+        (BackendName::Auto, Some(_)) if has_landlock => Ok(BackendName::Landlock),
         (_, Some(reason)) => Err(Error::refused(
             format!("namespaces are not available here: {reason}"),
             if has_landlock {

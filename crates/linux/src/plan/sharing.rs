@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use hedgerow_policy::{Access, Backend, GitAccess, Origin, Policy, text};
+use hedgerow_policy::{Access, BackendName, GitAccess, Origin, Policy, text};
 use serde::{Deserialize, Serialize};
 
 /// A number for each way in which a policy differs from the default one of its mode.
@@ -15,7 +15,7 @@ pub(crate) struct Permissions {
 
 /// Equal for the runs that share a loopback. A mode is a promise about the workspace itself, which
 /// a server of another mode could break on a client's behalf, so that much must be the same.
-pub(super) fn sharing_key(policy: &Policy, backend: Backend) -> String {
+pub(super) fn sharing_key(policy: &Policy, backend: BackendName) -> String {
     let same = format!("{:?}", (backend, &policy.workspace, policy.mode, policy.network.open));
     text::digest(same.as_bytes())[..32].to_owned()
 }

@@ -25,7 +25,7 @@ impl View {
             [policy.paths.access(folder), policy.paths.access_above(folder)]
                 .contains(&Access::Write)
                 || policy.paths.closest(folder).is_some_and(is_opened)
-                || policy.shown.iter().any(|shown| shown == folder)
+                || policy.visible.iter().any(|visible| visible == folder)
         };
         // Nor may one that changes nothing get a mount.
         let is_idle = |rule: &Rule| {
@@ -55,7 +55,8 @@ impl View {
         // A whole top entry comes through, so that no writable folder lies above a mount.
         let needed =
             policy.paths.iter().filter(|rule| rule.access == Access::Write).map(|rule| &rule.path);
-        for path in needed.chain(&policy.shown).chain(also_visible).chain(&policy.network.sockets) {
+        for path in needed.chain(&policy.visible).chain(also_visible).chain(&policy.network.sockets)
+        {
             if let Some(top) = view.top_entry(path).filter(|top| !view.has_rule(top)) {
                 match Entry::at(top) {
                     Entry::Absent | Entry::Link => {}

@@ -24,7 +24,7 @@ use std::os::unix::fs::DirBuilderExt;
 
 use hedgerow_backend::{Blank, Description, Launched, Request, Tree};
 use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Backend, Error, Policy, Result};
+use hedgerow_policy::{BackendName, Error, Policy, Result};
 use hedgerow_unix::{channel, reexecution};
 use tempfile::NamedTempFile;
 
@@ -87,7 +87,7 @@ pub(crate) fn launch(system: &System, request: Request) -> Result<Launched> {
         Err(_) if tree.wait()?.timed_out => {}
         Err(source) => return Err(explain_early_end(complaints, source)),
     }
-    Ok(Launched { backend: Backend::Seatbelt, guarantees, tree })
+    Ok(Launched { backend: BackendName::Seatbelt, guarantees, tree })
 }
 
 fn new_tag() -> Result<Tag> {

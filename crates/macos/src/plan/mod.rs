@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use hedgerow_backend::{Blank, Description, Guarantees, Level, Outline, Step, settle};
 use hedgerow_policy::text::printable;
 use hedgerow_policy::{
-    Access, Backend, Entry, Mode, Origin, PathRules, Policy, Reason, Result, Rule, Variables,
+    Access, BackendName, Entry, Mode, Origin, PathRules, Policy, Reason, Result, Rule, Variables,
 };
 
 use crate::profile;
@@ -51,7 +51,7 @@ impl Plan {
 
     fn add_variables(&mut self, policy: &Policy) {
         let variables = &mut self.environment;
-        variables.insert("HEDGEROW".into(), Backend::Seatbelt.to_string().into());
+        variables.insert("HEDGEROW".into(), BackendName::Seatbelt.to_string().into());
         variables.insert(Tag::VARIABLE.into(), Blank::RunTag.mark().into());
         if !policy.network.open {
             // Java would reach the proxy, and Gradle its daemon, as ::ffff:127.0.0.1, which is not
@@ -113,7 +113,7 @@ impl Plan {
         }
         step("clean-up", "end the run's processes when the command or Hedgerow ends");
         let Self { guarantees, environment, .. } = self;
-        Ok(Outline { backend: Backend::Seatbelt, guarantees, environment, steps })
+        Ok(Outline { backend: BackendName::Seatbelt, guarantees, environment, steps })
     }
 }
 

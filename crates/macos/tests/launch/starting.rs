@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 
 use hedgerow_backend::Level;
-use hedgerow_policy::{Backend, ErrorKind, Settings};
+use hedgerow_policy::{BackendName, ErrorKind, Settings};
 
 use crate::fixture::{exited, file, on_a_mac};
 
@@ -114,7 +114,7 @@ fn the_shared_loopback_is_reported_and_stops_a_strict_run() {
         let launched = mac.launch(mac.request("")).unwrap();
         launched.tree.wait().unwrap();
         let services = launched.guarantees.host_services;
-        assert_eq!((launched.backend, services.level), (Backend::Seatbelt, Level::Partial));
+        assert_eq!((launched.backend, services.level), (BackendName::Seatbelt, Level::Partial));
         assert!(services.note.unwrap().contains("loopback"));
 
         let mut request = mac.request("echo ran");

@@ -19,10 +19,10 @@ pub struct Grounds {
 }
 
 impl Grounds {
-    pub(super) fn blames_the_command(&self, site: &Path, path: &Path) -> bool {
+    pub(super) fn blames_the_command(&self, checkout: &Path, path: &Path) -> bool {
         self.rules.closest(path).is_some_and(|rule| match (rule.access, rule.reason) {
             (_, Reason::Temp | Reason::Cache) => false,
-            _ if is_named_by_user(&self.rules, site, path) => false,
+            _ if is_named_by_user(&self.rules, checkout, path) => false,
             (Access::Write, _) => true,
             // Seatbelt refuses the name itself, but not a folder that arrives with it inside.
             _ if cfg!(target_os = "macos") && rule.reason != Reason::ProtectedName => false,
@@ -45,8 +45,8 @@ pub(super) fn is_in_rebuildable(rules: &PathRules, path: &Path) -> bool {
     inside.is_some_and(|inside| inside.iter().any(is_rebuildable))
 }
 
-/// Whether the user opened this very part of `site`, as with `--write .claude`.
-pub(super) fn is_named_by_user(rules: &PathRules, site: &Path, path: &Path) -> bool {
-    let is_inside = |root: &Path| root != site && root.starts_with(site);
+/// Whether the user opened this very part of `checkout`, as with `--write .claude`.
+pub(super) fn is_named_by_user(rules: &PathRules, checkout: &Path, path: &Path) -> bool {
+    let is_inside = |root: &Path| root != checkout && root.starts_with(checkout);
     rules.closest(path).is_some_and(|rule| rule.reason == Reason::Root && is_inside(&rule.path))
 }

@@ -6,13 +6,13 @@ use std::ffi::OsStr;
 pub(crate) struct Obeyed {
     /// A name in it may hold one `*`, which stands for any text.
     pub(crate) path: &'static str,
-    pub(crate) guard: Guard,
+    pub(crate) protection: Protection,
     pub(crate) signs: Signs,
 }
 
 /// When a path is protected at launch.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Guard {
+pub(crate) enum Protection {
     Always,
     /// Each rule slows every start, so rare names get one only where they are in use.
     IfPresent,
@@ -35,11 +35,11 @@ pub(crate) enum Signs {
     GitHook,
 }
 
-use Guard::{Always, IfPresent, Never};
+use Protection::{Always, IfPresent, Never};
 use Signs::{GitHook, Lines, Unchecked, Words, WordsAnywhere};
 
-const fn row(path: &'static str, guard: Guard, signs: Signs) -> Obeyed {
-    Obeyed { path, guard, signs }
+const fn row(path: &'static str, protection: Protection, signs: Signs) -> Obeyed {
+    Obeyed { path, protection, signs }
 }
 
 const ANY: Signs = Words(&[""]);
@@ -145,7 +145,9 @@ const REBUILDABLE: &[&str] = &[
 
 /// The paths that are read-only at the top of every root and repository, existing or not.
 pub fn protected_names() -> impl Iterator<Item = &'static str> {
-    [".git"].into_iter().chain(TABLE.iter().filter(|row| row.guard == Always).map(|row| row.path))
+    [".git"]
+        .into_iter()
+        .chain(TABLE.iter().filter(|row| row.protection == Always).map(|row| row.path))
 }
 
 /// The protected name that `name` spells in another case. Plain words such as `hooks` are left
@@ -193,7 +195,7 @@ mod tests {
             let first = row.path.split('/').next().unwrap().replace('*', "x");
             assert!(starts_a_row(first.as_ref()), "{first}");
             assert!(starts_a_row(first.to_uppercase().as_ref()), "{first}");
-            assert!(row.guard != Always || !row.path.contains('*'), "{}", row.path);
+            assert!(row.protection != Always || !row.path.contains('*'), "{}", row.path);
         }
         for name in ["src", ".gitignore", "promise.toml", "misery", ".envrc", ""] {
             assert!(!starts_a_row(name.as_ref()), "{name}");

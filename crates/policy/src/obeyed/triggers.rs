@@ -1,7 +1,7 @@
 //! What, in one folder, would make a program run something.
 //!
-//! A *site* is a folder together with its `.git`. A *trigger* is a setting, a line or a whole file
-//! there. Those that existed before the command touched the site are the user's.
+//! A *checkout* is a folder together with its `.git`. A *trigger* is a setting, a line or a whole file
+//! there. Those that existed before the command touched the checkout are the user's.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -32,7 +32,7 @@ pub struct Fingerprint(String);
 
 /// A file or folder that holds triggers which are not the user's.
 #[derive(Debug)]
-pub struct Finding {
+pub struct Suspect {
     /// Where it is.
     pub path: PathBuf,
     /// What would have run, worded to follow the path.
@@ -41,7 +41,7 @@ pub struct Finding {
     pub contents: Option<(Vec<u8>, Vec<u8>)>,
 }
 
-impl Finding {
+impl Suspect {
     /// What the report says of it, once it is at `kept_at`. `remark` follows the reason.
     pub fn told(&self, kept_at: Option<&Path>, remark: &str) -> SetAside {
         let text = |path: &Path| path.to_string_lossy().into_owned();
@@ -57,24 +57,24 @@ pub fn template_fingerprints(template: &Path, rules: &PathRules) -> Vec<Fingerpr
     reader.seen
 }
 
-/// The triggers in `site` before a command changes it.
-pub fn fingerprints(site: &Path, rules: &PathRules) -> Vec<Fingerprint> {
-    let mut reader = Reader::new(site, rules, None);
+/// The triggers in `checkout` before a command changes it.
+pub fn fingerprints(checkout: &Path, rules: &PathRules) -> Vec<Fingerprint> {
+    let mut reader = Reader::new(checkout, rules, None);
     reader.read_git();
     reader.read_table(false);
     reader.seen
 }
 
-/// What in `site` a command may have written to make a program run something.
-pub fn findings(site: &Path, grounds: &Grounds, known: &BTreeSet<Fingerprint>) -> Vec<Finding> {
-    let mut reader = Reader::new(site, &grounds.rules, Some(known));
+/// What in `checkout` a command may have written to make a program run something.
+pub fn suspects(checkout: &Path, grounds: &Grounds, known: &BTreeSet<Fingerprint>) -> Vec<Suspect> {
+    let mut reader = Reader::new(checkout, &grounds.rules, Some(known));
     if !grounds.is_git_open {
         reader.read_git();
     }
-    let is_root = grounds.rules.closest(site).is_some_and(|rule| rule.path == site);
-    reader.read_table(!is_root && Entry::at(&site.join(".git")) == Entry::Absent);
+    let is_root = grounds.rules.closest(checkout).is_some_and(|rule| rule.path == checkout);
+    reader.read_table(!is_root && Entry::at(&checkout.join(".git")) == Entry::Absent);
     let mut found: Vec<_> = reader.found.into_values().collect();
-    found.retain(|finding| grounds.blames_the_command(site, &finding.path));
+    found.retain(|suspect| grounds.blames_the_command(checkout, &suspect.path));
     found
 }
 
@@ -87,32 +87,36 @@ struct Part {
 }
 
 struct Reader<'a> {
-    site: &'a Path,
+    checkout: &'a Path,
     rules: &'a PathRules,
     /// The user's triggers. With none given, all are.
     known: Option<&'a BTreeSet<Fingerprint>>,
     seen: Vec<Fingerprint>,
-    found: BTreeMap<PathBuf, Finding>,
+    found: BTreeMap<PathBuf, Suspect>,
     configs: BTreeSet<PathBuf>,
     has_users_hook: bool,
 }
 
 impl<'a> Reader<'a> {
-    fn new(site: &'a Path, rules: &'a PathRules, known: Option<&'a BTreeSet<Fingerprint>>) -> Self {
+    fn new(
+        checkout: &'a Path,
+        rules: &'a PathRules,
+        known: Option<&'a BTreeSet<Fingerprint>>,
+    ) -> Self {
         let (seen, found, configs) = Default::default();
-        Self { site, rules, known, seen, found, configs, has_users_hook: false }
+        Self { checkout, rules, known, seen, found, configs, has_users_hook: false }
     }
 
     fn read_git(&mut self) {
-        let dot_git = self.site.join(".git");
+        let dot_git = self.checkout.join(".git");
         match Entry::at(&dot_git) {
             Entry::Folder => self.git_folder(&dot_git),
-            Entry::Link => self.pointer(&dot_git, dot_git.as_path(), self.site),
-            Entry::File => self.pointer_file(&dot_git, b"gitdir:", self.site),
+            Entry::Link => self.pointer(&dot_git, dot_git.as_path(), self.checkout),
+            Entry::File => self.pointer_file(&dot_git, b"gitdir:", self.checkout),
             Entry::Absent => {}
         }
-        if is_git_folder(self.site) {
-            self.git_folder(self.site);
+        if is_git_folder(self.checkout) {
+            self.git_folder(self.checkout);
         }
     }
 
@@ -161,7 +165,7 @@ impl<'a> Reader<'a> {
                 parts.push(part);
             } else if setting.is("core", "hookspath") {
                 self.has_users_hook = true;
-                self.hooks(&real_path(&self.site.join(&setting.value)));
+                self.hooks(&real_path(&self.checkout.join(&setting.value)));
             } else if setting.is_include() {
                 let included = real_path(&file.with_file_name("").join(&setting.value));
                 self.config(&included, git_folder, depth + 1);
@@ -195,7 +199,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// A git folder in a root is a site of its own. Nothing checks one in the temp folder.
+    /// A git folder in a root is a checkout of its own. Nothing checks one in the temp folder.
     fn pointer(&mut self, file: &Path, target: &Path, base: &Path) {
         let target = follow_from(base, target);
         let can_be_turned = |link: &PathBuf| link != file && self.is_writable_entry(link);
@@ -209,7 +213,7 @@ impl<'a> Reader<'a> {
     }
 
     fn read_table(&mut self, is_plain_folder: bool) {
-        if is_in_rebuildable(self.rules, self.site) {
+        if is_in_rebuildable(self.rules, self.checkout) {
             return;
         }
         let mut present = BTreeMap::new();
@@ -222,7 +226,7 @@ impl<'a> Reader<'a> {
             };
             let first = row.path.split('/').next().unwrap_or_default();
             let exists =
-                || first.contains('*') || Entry::at(&self.site.join(first)) != Entry::Absent;
+                || first.contains('*') || Entry::at(&self.checkout.join(first)) != Entry::Absent;
             if applies && *present.entry(first).or_insert_with(exists) {
                 self.matching(row.path).iter().for_each(|file| self.table_file(file, row));
             }
@@ -230,7 +234,7 @@ impl<'a> Reader<'a> {
     }
 
     fn matching(&mut self, pattern: &str) -> Vec<PathBuf> {
-        let mut paths = vec![self.site.to_owned()];
+        let mut paths = vec![self.checkout.to_owned()];
         for name in pattern.split('/') {
             let mut next = Vec::new();
             for folder in paths {
@@ -250,7 +254,7 @@ impl<'a> Reader<'a> {
 
     fn table_file(&mut self, file: &Path, row: &Obeyed) {
         // Projects do link these, and what a link leads to may be the user's.
-        let link = follow_from(self.site, file).links.into_iter().next();
+        let link = follow_from(self.checkout, file).links.into_iter().next();
         let Some(content) = self.content(file) else { return };
         let holds = |text: &[u8], words: &[&str]| {
             let text: Vec<u8> = text.iter().copied().filter(|byte| *byte != 0).collect();
@@ -299,17 +303,17 @@ impl<'a> Reader<'a> {
         let more =
             if parts.len() > 1 { format!(" and {} more", parts.len() - 1) } else { String::new() };
         let reason = format!("would run a program, through {}{more}", first.label);
-        let finding = Finding { path: file.to_owned(), reason, contents: Some((content, rest)) };
-        self.found.insert(file.to_owned(), finding);
+        let suspect = Suspect { path: file.to_owned(), reason, contents: Some((content, rest)) };
+        self.found.insert(file.to_owned(), suspect);
     }
 
     /// Notes a trigger that is all of `path`, and says whether it is the user's.
     fn whole(&mut self, path: &Path, meaning: &[u8], reason: &str) -> bool {
         let is_users =
             self.is_users(&path.file_name().unwrap_or_default().to_string_lossy(), meaning);
-        if !is_users && path != self.site {
-            let finding = Finding { path: path.into(), reason: reason.into(), contents: None };
-            self.found.insert(path.to_owned(), finding);
+        if !is_users && path != self.checkout {
+            let suspect = Suspect { path: path.into(), reason: reason.into(), contents: None };
+            self.found.insert(path.to_owned(), suspect);
         }
         is_users
     }

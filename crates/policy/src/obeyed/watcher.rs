@@ -25,7 +25,7 @@ const LONGEST_ROW: usize = 4;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
     /// The command is about to change what a program would obey in this folder.
-    Site {
+    Checkout {
         /// The folder, in a form that every format keeps exact.
         folder: OsString,
         /// The triggers that it held until now.
@@ -45,7 +45,7 @@ pub struct Watcher(Mutex<Noted>);
 
 #[derive(Debug, Default)]
 struct Noted {
-    sites: BTreeSet<PathBuf>,
+    checkouts: BTreeSet<PathBuf>,
     /// Nothing in these is the user's.
     arrivals: BTreeSet<PathBuf>,
 }
@@ -55,7 +55,7 @@ impl Watcher {
     pub fn before_change(&self, rules: &PathRules, path: &Path) -> Vec<Change> {
         let names = || path.iter().rev();
         let is_selected =
-            names().next().is_some_and(|name| marks_site(name) || is_read_by_git(name))
+            names().next().is_some_and(|name| marks_checkout(name) || is_read_by_git(name))
                 || names().nth(1).is_some_and(|name| is_one_of(&GIT_STATES, name))
                 || names().skip(1).take(LONGEST_ROW - 1).any(starts_a_row);
         if !is_selected || rules.access(path) != Access::Write || is_scratch(rules, path) {
@@ -64,11 +64,11 @@ impl Watcher {
         // Held while reading, so that no other thread's write gets in first.
         let mut noted = self.noted();
         let mut changes = Vec::new();
-        for site in sites_of(rules, path) {
-            if noted.sites.insert(site.to_owned()) {
-                let is_new = site.ancestors().any(|above| noted.arrivals.contains(above));
-                let known = if is_new { Vec::new() } else { fingerprints(site, rules) };
-                changes.push(Change::Site { folder: site.into(), known });
+        for checkout in checkouts_of(rules, path) {
+            if noted.checkouts.insert(checkout.to_owned()) {
+                let is_new = checkout.ancestors().any(|above| noted.arrivals.contains(above));
+                let known = if is_new { Vec::new() } else { fingerprints(checkout, rules) };
+                changes.push(Change::Checkout { folder: checkout.into(), known });
             }
         }
         changes
@@ -82,9 +82,9 @@ impl Watcher {
             return changes;
         }
         let mut noted = self.noted();
-        for site in moved(&noted.sites, from, to) {
-            noted.sites.insert(site.clone());
-            changes.push(Change::Site { folder: site.into(), known: Vec::new() });
+        for checkout in moved(&noted.checkouts, from, to) {
+            noted.checkouts.insert(checkout.clone());
+            changes.push(Change::Checkout { folder: checkout.into(), known: Vec::new() });
         }
         let mut arrivals = moved(&noted.arrivals, from, to);
         let was_unchecked = is_scratch(rules, from)
@@ -106,7 +106,7 @@ impl Watcher {
 }
 
 /// Whether a folder that holds `name` may be one in which a program obeys something.
-pub fn marks_site(name: &OsStr) -> bool {
+pub fn marks_checkout(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case(".git")
         || is_one_of(&IN_GIT_FOLDER, name)
         || is_one_of(&GIT_STATES, name)
@@ -122,30 +122,31 @@ fn is_one_of(names: &[&str], name: &OsStr) -> bool {
     names.iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
-/// The sites whose triggers a change to `path` could alter.
-pub(super) fn sites_of<'a>(rules: &PathRules, path: &'a Path) -> Vec<&'a Path> {
+/// The checkouts whose triggers a change to `path` could alter.
+pub(super) fn checkouts_of<'a>(rules: &PathRules, path: &'a Path) -> Vec<&'a Path> {
     let name_of = |path: &'a Path| path.file_name().unwrap_or_default();
     let is_dependency = path.iter().any(is_rebuildable) && is_in_rebuildable(rules, path);
-    let mut sites = Vec::new();
+    let mut checkouts = Vec::new();
     for (height, entry) in path.ancestors().take(LONGEST_ROW).enumerate() {
         let name = name_of(entry);
         let marks = match height {
             _ if starts_a_row(name) => !is_dependency && rules.access_above(entry) == Access::Write,
-            0 => marks_site(name),
+            0 => marks_checkout(name),
             1 => {
                 is_one_of(&GIT_STATES, name)
                     || (is_one_of(&["hooks"], name) && is_hook_name(name_of(path)))
             }
             _ => false,
         };
-        sites.extend(entry.parent().filter(|_| marks));
+        checkouts.extend(entry.parent().filter(|_| marks));
     }
     if is_read_by_git(name_of(path)) {
         let above = path.ancestors().skip(1).take_while(|top| rules.access(top) == Access::Write);
-        sites.extend(above.filter(|top| Entry::at(&top.join(".git")) != Entry::Absent));
+        checkouts.extend(above.filter(|top| Entry::at(&top.join(".git")) != Entry::Absent));
     }
-    let work_tree = |site: &'a Path| site.parent().filter(|_| is_one_of(&[".git"], name_of(site)));
-    sites.into_iter().map(|site| work_tree(site).unwrap_or(site)).collect()
+    let work_tree =
+        |checkout: &'a Path| checkout.parent().filter(|_| is_one_of(&[".git"], name_of(checkout)));
+    checkouts.into_iter().map(|checkout| work_tree(checkout).unwrap_or(checkout)).collect()
 }
 
 /// Where those of `paths` that lie in `from` will be once it is `to`.

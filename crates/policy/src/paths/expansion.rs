@@ -7,15 +7,15 @@ use crate::{Error, Folders, Result};
 const WRITE_IT_OUT: &str = "write it out, or start it with ~/ or ./";
 
 /// A path as a user wrote it, checked and with `~` expanded. It may still be relative.
-pub fn expand_written(written: &Path, is_from_file: bool, folders: &Folders) -> Result<PathBuf> {
-    let path = tidied(written, is_from_file)?;
+pub fn expand_path(as_written: &Path, is_from_file: bool, folders: &Folders) -> Result<PathBuf> {
+    let path = tidied(as_written, is_from_file)?;
     Ok(path.strip_prefix("~").map(|inside| folders.home.join(inside)).unwrap_or(path))
 }
 
-/// `written` with this system's separators, unless it holds a slip.
-pub(crate) fn tidied(written: &Path, is_from_file: bool) -> Result<PathBuf> {
-    let text = written.to_string_lossy();
-    let wrong = |why, remedy| Err(mistake(written, why, remedy));
+/// `as_written` with this system's separators, unless it holds a slip.
+pub(crate) fn tidied(as_written: &Path, is_from_file: bool) -> Result<PathBuf> {
+    let text = as_written.to_string_lossy();
+    let wrong = |why, remedy| Err(mistake(as_written, why, remedy));
     if text.trim().is_empty() {
         return wrong("is empty", "name a path; \".\" is the workspace");
     }
@@ -29,7 +29,7 @@ pub(crate) fn tidied(written: &Path, is_from_file: bool) -> Result<PathBuf> {
     let path = if is_from_file && cfg!(unix) {
         text.replace('\\', "/").into()
     } else {
-        written.to_owned()
+        as_written.to_owned()
     };
     if text.starts_with('~') && !path.starts_with("~") {
         return wrong("names another user's home", WRITE_IT_OUT);

@@ -113,7 +113,7 @@ pub(crate) fn finish(policy: &mut Policy, variables: &Variables) {
 
 /// That takes a mount or a supervisor of the run's own, and so only Linux can.
 fn can_show_in_place(policy: &Policy, variables: &Variables) -> bool {
-    use crate::Backend::{Auto, Landlock, Namespaces};
+    use crate::BackendName::{Auto, Landlock, Namespaces};
     cfg!(target_os = "linux")
         && matches!(policy.backend, Auto | Namespaces | Landlock)
         && !policy.unsupervised

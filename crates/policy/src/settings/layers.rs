@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::paths::expansion::expand_written;
+use crate::paths::expansion::expand_path;
 use crate::paths::links::real_path;
 use crate::paths::wide::is_too_wide;
 use crate::settings::keys::Overlay;
@@ -111,8 +111,8 @@ impl Sources {
         if let Some((path, mut settings)) = self.user_file(folders)? {
             let file = source(shown(&path), workspace, true);
             let mut saved = Vec::new();
-            for (written, settings) in std::mem::take(&mut settings.workspaces) {
-                let path = expand_written(&written, true, folders)
+            for (as_written, settings) in std::mem::take(&mut settings.workspaces) {
+                let path = expand_path(&as_written, true, folders)
                     .map_err(|error| error.within(&file.place))?;
                 let project = real_path(&folders.home.join(path));
                 saved.extend(projects.contains(&&*project).then_some((project, settings)));

@@ -17,7 +17,7 @@ use self::keys::{
     needs_trust_to_lower, needs_trust_to_raise, table,
 };
 use crate::paths::expansion::{is_pattern, require_literal, tidied};
-use crate::{Backend, Error, GitAccess, HostRule, Mode, Result};
+use crate::{BackendName, Error, GitAccess, HostRule, Mode, Result};
 
 table! {
     /// Hedgerow's settings. Later layers win, and lists add up.
@@ -46,7 +46,7 @@ table! {
         /// A command's environment.
         env: EnvSettings => EnvSettings::remove_widening,
         /// The way of enforcing the policy.
-        backend: Option<Backend> => needs_trust_to_change,
+        backend: Option<BackendName> => needs_trust_to_change,
         /// How long a command may run, such as "90s" or "10m".
         #[serde(deserialize_with = "duration")]
         #[cfg_attr(test, schemars(with = "Option<String>"))]
@@ -138,14 +138,14 @@ struct Checked<const TAKES_PATTERNS: bool>(PathBuf);
 impl<const TAKES_PATTERNS: bool> TryFrom<PathBuf> for Checked<TAKES_PATTERNS> {
     type Error = Error;
 
-    fn try_from(written: PathBuf) -> Result<Self> {
-        let path = tidied(&written, true)?;
+    fn try_from(as_written: PathBuf) -> Result<Self> {
+        let path = tidied(&as_written, true)?;
         let check = if TAKES_PATTERNS && is_pattern(&path) {
             crate::paths::patterns::check
         } else {
             require_literal
         };
-        check(&path).map(|()| Self(written))
+        check(&path).map(|()| Self(as_written))
     }
 }
 

@@ -62,7 +62,7 @@ fn a_planted_link_reveals_no_file_and_no_socket() {
     home.refuses("hide = ['.env']\nread = ['notes']", PLANTED);
     home.refuses("network.sockets = ['harmless/socket']", PLANTED);
     home.refuses("network.sockets = ['here']", PLANTED);
-    assert!(!home.policy("read = ['harmless']").shown.contains(&home.path("outside")));
+    assert!(!home.policy("read = ['harmless']").visible.contains(&home.path("outside")));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use hedgerow_backend::checkup::Finding;
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Backend, Error, Policy, Result};
+use hedgerow_policy::{BackendName, Error, Policy, Result};
 
 use super::session::{Session, remembered_fallbacks, system_folders};
 use super::{elevated, failed, ports, random_number};
@@ -43,7 +43,7 @@ pub(crate) fn inspect(policy: &Policy) -> Result<Vec<Finding>> {
     };
     let journal = Journal::new(&Windows, &policy.folders.state);
     let mut findings = about_setup(&session);
-    if backend == Backend::Elevated {
+    if backend == BackendName::Elevated {
         let fallbacks = remembered_fallbacks(&policy.folders.state, backend);
         let admitted = desktop::admit(&session.principals(), &fallbacks);
         findings.extend(admitted.err().map(|error| failure("session", &error)));

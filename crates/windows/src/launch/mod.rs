@@ -20,7 +20,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub(crate) use doctor::{inspect, repair};
 use hedgerow_backend::{Description, Outline};
 use hedgerow_policy::text::digest;
-use hedgerow_policy::{Backend, Error, Result};
+use hedgerow_policy::{BackendName, Error, Result};
 pub(crate) use launch::launch;
 pub use probes::{Decoy, PROBES};
 use session::Session;
@@ -44,14 +44,14 @@ pub(crate) fn remedy_for_exit(code: i32) -> Option<&'static str> {
     (code.cast_unsigned() == FAILED_TO_INITIALISE).then_some(NO_DESKTOP)
 }
 
-/// The back end that `requested` means on this machine: never [`Backend::Auto`].
-pub(crate) fn choose_backend(requested: Backend) -> Result<Backend> {
+/// The back end that `requested` means on this machine: never [`BackendName::Auto`].
+pub(crate) fn choose_backend(requested: BackendName) -> Result<BackendName> {
     Session::open()?.backend(requested)
 }
 
 /// Whether `requested` is refused only because setup has never run.
-pub(crate) fn needs_setup(requested: Backend) -> bool {
-    matches!(requested, Backend::Auto | Backend::Elevated)
+pub(crate) fn needs_setup(requested: BackendName) -> bool {
+    matches!(requested, BackendName::Auto | BackendName::Elevated)
         && Session::open().is_ok_and(|session| !session.installation.exists(&Windows))
 }
 
@@ -70,7 +70,7 @@ pub(crate) fn circumstances() -> String {
 pub(crate) fn outline(description: &Description) -> Result<Outline> {
     let policy = &*description.policy;
     let session = Session::open()?;
-    if policy.backend == Backend::Elevated && session.enrolment.is_none() {
+    if policy.backend == BackendName::Elevated && session.enrolment.is_none() {
         return plan::outline::example_outline(description, policy.backend);
     }
     let backend = session.backend(policy.backend)?;

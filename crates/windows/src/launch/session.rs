@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hedgerow_backend::checkup::{Fallbacks, record_file};
-use hedgerow_policy::{Backend, Error, Policy, Result, Variables};
+use hedgerow_policy::{BackendName, Error, Policy, Result, Variables};
 
 use super::failed;
 use crate::acl::Journal;
@@ -41,7 +41,7 @@ pub(super) fn system_folders() -> Vec<PathBuf> {
 }
 
 /// The proven forms that the last self-check of `backend` chose, if there has been one.
-pub fn remembered_fallbacks(state: &Path, backend: Backend) -> Fallbacks {
+pub fn remembered_fallbacks(state: &Path, backend: BackendName) -> Fallbacks {
     #[derive(serde::Deserialize)]
     struct Record {
         fallbacks: Fallbacks,
@@ -57,11 +57,11 @@ impl Session {
     }
 
     /// The unelevated back end lets commands delete the user's files, so it is used only by name.
-    pub(super) fn backend(&self, requested: Backend) -> Result<Backend> {
-        if requested == Backend::Unelevated {
+    pub(super) fn backend(&self, requested: BackendName) -> Result<BackendName> {
+        if requested == BackendName::Unelevated {
             return Ok(requested);
         }
-        self.installation.enrolment(&Windows)?.map(|_| Backend::Elevated).ok_or_else(not_set_up)
+        self.installation.enrolment(&Windows)?.map(|_| BackendName::Elevated).ok_or_else(not_set_up)
     }
 
     /// Its guarantees are those of the filters that setup left.
@@ -69,7 +69,7 @@ impl Session {
         &self,
         policy: &'a Policy,
         also_visible: &[PathBuf],
-        backend: Backend,
+        backend: BackendName,
     ) -> Result<Plan<'a>> {
         let plan = Plan::new(policy, also_visible, backend, &ssh::paths(&policy.folders.home))?;
         let filters = self.enrolment.as_ref().map_or(plan.filters, |own| own.departures.form());
@@ -116,7 +116,7 @@ impl Session {
             let unlocks = |runner: &Arc<Runner>| runner.ask(&Order::Unlock(units(path))).is_ok();
             let mut is_unlocked = runners.iter().any(unlocks);
             while !is_unlocked && let Some(role) = idle.pop() {
-                let fallbacks = remembered_fallbacks(state, Backend::Elevated);
+                let fallbacks = remembered_fallbacks(state, BackendName::Elevated);
                 if let Ok(runner) = self.start_runner(state, role, &fallbacks).map(Arc::new) {
                     is_unlocked = unlocks(&runner);
                     runners.push(runner);
@@ -141,7 +141,7 @@ fn not_set_up() -> Error {
 }
 
 /// The plan's variables, with what only this machine's registry can add.
-pub(super) fn environment(plan: &Plan, backend: Backend, described: &Variables) -> Environment {
+pub(super) fn environment(plan: &Plan, backend: BackendName, described: &Variables) -> Environment {
     let mut environment = plan.environment(backend, described);
     if plan.is_elevated {
         environment.carry_execution_policy(system::execution_policy().as_deref());

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use hedgerow_policy::text::printable;
-use hedgerow_policy::{Backend, Error, Folders, Policy, Result};
+use hedgerow_policy::{BackendName, Error, Folders, Policy, Result};
 
 use super::session::{Session, current_user, installation_of};
 use super::{elevated, failed, random_number};
@@ -48,7 +48,7 @@ pub fn setup(policy: &Policy, options: &SetupOptions, report: &dyn Fn(&str)) -> 
     drop(stopped);
     logon::forget_refusals(journal).map_err(failed("let the passwords be tried again"))?;
     let session = Session::open()?;
-    let backend = session.backend(Backend::Elevated)?;
+    let backend = session.backend(BackendName::Elevated)?;
     // The setup stands even if these settings allow no run, and any later run starts the grants.
     let plan = session.plan(policy, &[], backend);
     report(&match plan.and_then(|plan| elevated::grant_reading_later(&session, &plan)) {

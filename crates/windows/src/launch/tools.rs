@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hedgerow_backend::Description;
 use hedgerow_backend::checkup::{Fallbacks, Trial};
-use hedgerow_policy::{Backend, Mode, Policy, Result, Use, real_path};
+use hedgerow_policy::{BackendName, Mode, Policy, Result, Use, real_path};
 
 use super::tree::Audience;
 use super::trials::Task;
@@ -51,7 +51,7 @@ pub(crate) fn try_programs(like: &Description, fallbacks: &Fallbacks) -> Result<
         Task { audience: Audience::UnseenTerminal, ..whoami(probe::TERMINAL) },
         Task::new(probe::POWERSHELL, powershell, START_A_CHILD),
     ];
-    if like.policy.backend == Backend::Elevated {
+    if like.policy.backend == BackendName::Elevated {
         tasks.push(Task::new(probe::GIT_BASH, bash, FORK_AND_PIPE));
     }
     let mut trials: Vec<Trial> = Vec::new();

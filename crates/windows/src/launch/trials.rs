@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use hedgerow_backend::checkup::{Fallbacks, Trial, TrialOutcome};
 use hedgerow_backend::{Description, Request};
-use hedgerow_policy::{Backend, DenialLog, ErrorKind, Policy, Result};
+use hedgerow_policy::{BackendName, DenialLog, ErrorKind, Policy, Result};
 
 use super::launch::{launch_for, start_unconfined};
 use super::tree::Audience;
@@ -136,7 +136,7 @@ impl Task {
                 "it has no access to the window station or the desktop (0xC0000142)".to_owned(),
                 NO_DESKTOP,
             ),
-            (_, Some(cause)) if policy.backend == Backend::Unelevated => (
+            (_, Some(cause)) if policy.backend == BackendName::Unelevated => (
                 cause.to_owned(),
                 "run `hedgerow setup`: the elevated back end's token is made to pass that",
             ),

@@ -2,12 +2,12 @@
 
 use super::access::Token;
 use crate::security::{Descriptor, Effect, Sid};
-use crate::setup::network::{Filter, Layer, MATCH_FILTER, Verdict};
+use crate::setup::network::{Filter, FilterLayer, MATCH_FILTER, Verdict};
 
 /// One attempt to use the network.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Traffic {
-    pub(super) layer: Layer,
+    pub(super) layer: FilterLayer,
     pub(super) is_v6: bool,
     pub(super) is_loopback: bool,
     pub(super) protocol: u8,
@@ -66,7 +66,7 @@ pub(super) enum Quirk {
     RejectsNegation,
     NegationMatchesAll,
     /// On this layer only.
-    NegationMatchesAllAt(Layer),
+    NegationMatchesAllAt(FilterLayer),
     NegationMatchesNone,
     RejectsInbound,
     NeverFlagsLoopback,
@@ -78,7 +78,7 @@ impl Quirk {
     pub(super) fn rejects(self, filter: &Filter) -> bool {
         match self {
             Self::RejectsNegation => matches!(filter.user_condition(), Some((_, false))),
-            Self::RejectsInbound => filter.layer == Layer::Accept,
+            Self::RejectsInbound => filter.layer == FilterLayer::Accept,
             _ => false,
         }
     }

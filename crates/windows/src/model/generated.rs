@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fastrand::Rng;
-use hedgerow_policy::{Backend, GitAccess, Mode, Policy, Settings};
+use hedgerow_policy::{BackendName, GitAccess, Mode, Policy, Settings};
 
 use super::scene::{IN_PROFILE, Marks, ON_DRIVE, Scene};
 use crate::security::{Ace, Effect, Sid, inherit, rights};
@@ -13,7 +13,7 @@ const GIT_FOLDER: [&str; 5] = ["HEAD", "config", "hooks/pre-commit", "objects/ab
 
 impl Scene {
     /// A workspace in the profile or on an open drive, with a neighbour, both full of anything.
-    pub(super) fn generate(backend: Backend, random: &mut Rng) -> Self {
+    pub(super) fn generate(backend: BackendName, random: &mut Rng) -> Self {
         let workspace = random.choice([IN_PROFILE, ON_DRIVE]).unwrap();
         let scene = Self::with(backend, workspace, random.choice(Marks::BOTH).unwrap(), &[]);
         let mut folders = vec![scene.workspace.clone(), scene.workspace.with_file_name("near")];
@@ -64,7 +64,7 @@ impl Scene {
         paths
     }
 
-    pub(super) fn generate_policy(&self, backend: Backend, random: &mut Rng) -> Policy {
+    pub(super) fn generate_policy(&self, backend: BackendName, random: &mut Rng) -> Policy {
         let paths = self.nearby();
         let generate = |flags: &mut Settings| {
             flags.mode =
@@ -74,7 +74,7 @@ impl Scene {
             let mut some =
                 || (0..random.usize(..3)).map(|_| random.choice(&paths).unwrap().clone()).collect();
             (flags.writable_roots, flags.protect) = (some(), some());
-            if backend == Backend::Elevated {
+            if backend == BackendName::Elevated {
                 (flags.hide, flags.read) = (some(), some());
             }
         };

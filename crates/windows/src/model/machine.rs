@@ -9,7 +9,7 @@ use super::filters::{Caller, Quirk, Traffic};
 use super::{Token, View, World};
 use crate::security::Sid;
 use crate::setup::machine::{Connection, Login, Party};
-use crate::setup::network::{Filter, Layer};
+use crate::setup::network::{Filter, FilterLayer};
 use crate::setup::{Machine, Principal};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -277,7 +277,7 @@ impl<'a> Machine for View<'a> {
 
     fn connects(&self, Connection { client, server, is_v6, port }: Connection) -> io::Result<bool> {
         let mut connects = true;
-        for (party, layer) in [(client, Layer::Connect), (server, Layer::Accept)] {
+        for (party, layer) in [(client, FilterLayer::Connect), (server, FilterLayer::Accept)] {
             let caller = match party {
                 Party::Setup => Caller::of(&self.token),
                 Party::Whole(login) => self.log_on(login)?,

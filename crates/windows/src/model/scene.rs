@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use hedgerow_policy::{Backend, Denial, Policy, Reason, Result, Settings, Sources};
+use hedgerow_policy::{BackendName, Denial, Policy, Reason, Result, Settings, Sources};
 
 use super::access::logon;
 use super::files::Lock;
@@ -19,7 +19,7 @@ use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 use crate::setup::enrolment::{Enrolment, Installation, RUNNER, Role, SETUP};
 use crate::setup::{Provisioner, SetupOptions};
 
-pub(super) const BOTH: [Backend; 2] = [Backend::Unelevated, Backend::Elevated];
+pub(super) const BOTH: [BackendName; 2] = [BackendName::Unelevated, BackendName::Elevated];
 pub(super) const IN_PROFILE: &str = "Users/me/src/ws";
 /// Where every signed-in user may make changes, as on a second drive.
 pub(super) const ON_DRIVE: &str = "drive/ws";
@@ -80,11 +80,16 @@ impl Marks {
 
 impl Scene {
     /// The workspace is in the profile, and holds `files`. Folders end with a slash.
-    pub(super) fn new(backend: Backend, files: &[&str]) -> Self {
+    pub(super) fn new(backend: BackendName, files: &[&str]) -> Self {
         Self::with(backend, IN_PROFILE, Marks::Present, files)
     }
 
-    pub(super) fn with(backend: Backend, workspace: &str, marks: Marks, files: &[&str]) -> Self {
+    pub(super) fn with(
+        backend: BackendName,
+        workspace: &str,
+        marks: Marks,
+        files: &[&str],
+    ) -> Self {
         let folder = Rc::new(tempfile::tempdir().unwrap());
         let top = folder.path().canonicalize().unwrap();
         let scene = Self {
@@ -110,7 +115,7 @@ impl Scene {
         scene.world.disk.borrow_mut().programs = scene.at("Program Files/Hedgerow");
         scene.add(&scene.workspace.join(""));
         files.iter().for_each(|file| scene.add(&scene.workspace.join(file)));
-        if backend == Backend::Elevated {
+        if backend == BackendName::Elevated {
             scene.set_up(&scene.user, &SetupOptions::default()).unwrap();
         }
         scene
@@ -209,7 +214,7 @@ impl Scene {
                 || rule.reason == Reason::Root
         });
         policy.paths = rules.cloned().collect::<Vec<_>>().into();
-        policy.shown.retain(|path| path.starts_with(&self.top));
+        policy.visible.retain(|path| path.starts_with(&self.top));
         [&policy.temp, &policy.cache].iter().for_each(|folder| self.add(&folder.join("")));
         Ok(policy)
     }
@@ -273,7 +278,7 @@ impl Scene {
         work(&mut AclManager { journal, enrolled, ask_owner, progress })
     }
 
-    pub(super) fn plan<'a>(&self, policy: &'a Policy, backend: Backend) -> Result<Plan<'a>> {
+    pub(super) fn plan<'a>(&self, policy: &'a Policy, backend: BackendName) -> Result<Plan<'a>> {
         let plan = Plan::new(policy, &[], backend, &ssh::paths(&self.home))?;
         Ok(Plan {
             filters: self.recorded().map_or(plan.filters, |own| own.departures.form()),
@@ -281,7 +286,7 @@ impl Scene {
         })
     }
 
-    pub(super) fn start<'a>(&self, policy: &'a Policy, backend: Backend) -> Result<Run<'a>> {
+    pub(super) fn start<'a>(&self, policy: &'a Policy, backend: BackendName) -> Result<Run<'a>> {
         self.launch(self.plan(policy, backend)?)
     }
 
@@ -316,7 +321,7 @@ impl Scene {
     }
 
     /// A command that changes nothing.
-    pub(super) fn run(&self, policy: &Policy, backend: Backend) {
+    pub(super) fn run(&self, policy: &Policy, backend: BackendName) {
         self.finish(self.start(policy, backend).unwrap(), &[]).unwrap();
     }
 

@@ -5,7 +5,7 @@
 
 use hedgerow_backend::checkup::{Cost, Departure};
 use hedgerow_backend::{GuaranteeKind, Level};
-use hedgerow_policy::Backend;
+use hedgerow_policy::BackendName;
 
 /// The programs that the self-check starts, as its results name them.
 pub(crate) mod probe {
@@ -102,9 +102,9 @@ const fn host_services(ceiling: Level, gap: &'static str) -> Cost {
 }
 
 /// The departures of `backend`, beginning with what is cheapest to give up.
-pub fn departures(backend: Backend) -> Vec<&'static Departure> {
+pub fn departures(backend: BackendName) -> Vec<&'static Departure> {
     let shared = [&NARROW_STATION, &PRIVATE_OBJECTS, &PSEUDO_CONSOLE];
-    if backend == Backend::Unelevated {
+    if backend == BackendName::Unelevated {
         return shared.to_vec();
     }
     [&[&NESTED_JOB, &RUNNER_DESKTOP][..], &shared, &[&RUNNER_CONSOLE, &NO_PROFILE, &NO_LOGON_SID]]
@@ -118,7 +118,7 @@ mod tests {
     #[test]
     fn each_is_in_the_manual() {
         let manual = include_str!("../../../../docs/windows.md");
-        for Departure { name, .. } in departures(Backend::Elevated) {
+        for Departure { name, .. } in departures(BackendName::Elevated) {
             assert!(manual.contains(&format!("\n| `{name}` |")), "{name}");
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use hedgerow_policy::{Backend, Folders, Variables};
+use hedgerow_policy::{BackendName, Folders, Variables};
 
 use super::Plan;
 
@@ -108,7 +108,7 @@ impl Plan<'_> {
     }
 
     /// The `described` variables, and those that this back end needs.
-    pub(crate) fn environment(&self, backend: Backend, described: &Variables) -> Environment {
+    pub(crate) fn environment(&self, backend: BackendName, described: &Variables) -> Environment {
         let policy = self.policy;
         let mut environment: Environment = described.iter().collect();
         environment.set("HEDGEROW", backend.to_string());
@@ -130,7 +130,7 @@ impl Plan<'_> {
             let mut owned: Vec<&PathBuf> = self.roots().map(|root| &root.path).collect();
             let is_work_tree =
                 |path: &&PathBuf| **path != policy.folders.home && !path.ends_with(".git");
-            owned.extend(policy.shown.iter().filter(is_work_tree));
+            owned.extend(policy.visible.iter().filter(is_work_tree));
             owned.sort();
             owned.dedup();
             for path in owned {

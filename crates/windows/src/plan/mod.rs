@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 use hedgerow_backend::{Guarantees, Level};
 use hedgerow_policy::text::{shell_word, shown};
 use hedgerow_policy::{
-    Access, Backend, Entry, Error, Mode, Origin, Policy, Reason, Result, Rule, credential_paths,
-    real_path,
+    Access, BackendName, Entry, Error, Mode, Origin, Policy, Reason, Result, Rule,
+    credential_paths, real_path,
 };
 
 pub(crate) use grant::{Accounts, Grant, Kind, Principals};
@@ -46,12 +46,12 @@ impl<'a> Plan<'a> {
     pub(crate) fn new(
         policy: &'a Policy,
         also_visible: &[PathBuf],
-        backend: Backend,
+        backend: BackendName,
         ssh: &[PathBuf],
     ) -> Result<Self> {
         let mut plan = Self {
             policy,
-            is_elevated: backend == Backend::Elevated && !policy.is_unconfined(),
+            is_elevated: backend == BackendName::Elevated && !policy.is_unconfined(),
             grants: Vec::new(),
             credentials: [&credentials(policy), ssh].concat(),
             filters: Form::BothWays,
@@ -217,9 +217,9 @@ impl<'a> Plan<'a> {
 
     /// The accounts start with nothing of the user's, so reading has to be granted too.
     fn add_reading(&mut self, also_visible: &[PathBuf]) {
-        let Policy { paths, workspace, shown, folders, .. } = self.policy;
+        let Policy { paths, workspace, visible, folders, .. } = self.policy;
         let git_settings = folders.home.join(".gitconfig");
-        for path in [workspace, &git_settings].into_iter().chain(shown).chain(also_visible) {
+        for path in [workspace, &git_settings].into_iter().chain(visible).chain(also_visible) {
             let is_covered = paths.closest(path).is_some_and(|rule| {
                 rule.access != Access::Read
                     || self.is_revealed(rule)

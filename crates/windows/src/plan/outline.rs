@@ -6,7 +6,7 @@ use std::path::Path;
 use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_backend::{Blank, Description, Outline, Step};
 use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Backend, Entry, Result};
+use hedgerow_policy::{BackendName, Entry, Result};
 
 use super::departures::{NO_LOGON_SID, departures};
 use super::environment::Environment;
@@ -18,7 +18,7 @@ use crate::setup::enrolment::{RUNNER, Role};
 use crate::setup::network::{self, Ports};
 
 /// For a machine that is not there to ask, with made-up SIDs for the user and the accounts.
-pub(crate) fn example_outline(description: &Description, backend: Backend) -> Result<Outline> {
+pub(crate) fn example_outline(description: &Description, backend: BackendName) -> Result<Outline> {
     let policy = &*description.policy;
     let plan =
         Plan::new(policy, &description.also_visible, backend, &ssh::paths(&policy.folders.home))?;
@@ -42,7 +42,7 @@ pub(crate) fn example_outline(description: &Description, backend: Backend) -> Re
 pub(crate) fn outline(
     plan: &Plan,
     (description, environment): (&Description, Environment),
-    (backend, fallbacks): (Backend, &Fallbacks),
+    (backend, fallbacks): (BackendName, &Fallbacks),
     who: &Principals,
     ports: &Ports,
     identify: impl Fn(&Path) -> Identity,

@@ -84,7 +84,7 @@ pub(crate) enum Form {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Layer {
+pub(crate) enum FilterLayer {
     Connect,
     Accept,
     Bind,
@@ -110,7 +110,7 @@ pub(crate) enum Verdict {
 pub(crate) struct Filter {
     pub(crate) key: u128,
     pub(crate) account: Sid,
-    pub(crate) layer: Layer,
+    pub(crate) layer: FilterLayer,
     pub(crate) is_v6: bool,
     pub(crate) verdict: Verdict,
 }
@@ -145,9 +145,9 @@ impl Filter {
 impl fmt::Display for Filter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let layer = match self.layer {
-            Layer::Connect => "outbound",
-            Layer::Accept => "inbound",
-            Layer::Bind => "sockets of",
+            FilterLayer::Connect => "outbound",
+            FilterLayer::Accept => "inbound",
+            FilterLayer::Bind => "sockets of",
         };
         let traffic = format!("{layer} IPv{} for {}", if self.is_v6 { 6 } else { 4 }, self.account);
         match &self.verdict {
@@ -191,18 +191,18 @@ pub(crate) fn filters(user: &Sid, account: &Sid, ports: &Ports, form: Form) -> V
     };
     for is_v6 in [false, true] {
         for (layer, verdict) in [
-            (Layer::Connect, permit(ports.clone())),
-            (Layer::Connect, Verdict::Block),
-            (Layer::Accept, Verdict::PermitLoopback(ports.clone())),
-            (Layer::Accept, Verdict::Block),
-            (Layer::Bind, Verdict::BlockProtocol(if is_v6 { ICMP_V6 } else { ICMP })),
+            (FilterLayer::Connect, permit(ports.clone())),
+            (FilterLayer::Connect, Verdict::Block),
+            (FilterLayer::Accept, Verdict::PermitLoopback(ports.clone())),
+            (FilterLayer::Accept, Verdict::Block),
+            (FilterLayer::Bind, Verdict::BlockProtocol(if is_v6 { ICMP_V6 } else { ICMP })),
         ] {
             let key = key(user, filters.len() + 1);
             filters.push(Filter { key, account: account.clone(), layer, is_v6, verdict });
         }
     }
     match form {
-        Form::Outbound => filters.retain(|filter| filter.layer != Layer::Accept),
+        Form::Outbound => filters.retain(|filter| filter.layer != FilterLayer::Accept),
         Form::BothWays => {}
         Form::Negated => filters.extend(negated_filters(user, account, None)),
     }
@@ -211,7 +211,8 @@ pub(crate) fn filters(user: &Sid, account: &Sid, ports: &Ports, form: Form) -> V
 
 /// What [`Form::Negated`] adds. The other blocks stay, so it can never be the weaker form.
 pub(crate) fn negated_filters(user: &Sid, account: &Sid, only_port: Option<u16>) -> Vec<Filter> {
-    let places = [false, true].map(|is_v6| [Layer::Connect, Layer::Accept].map(|at| (at, is_v6)));
+    let places = [false, true]
+        .map(|is_v6| [FilterLayer::Connect, FilterLayer::Accept].map(|at| (at, is_v6)));
     let filter = |((layer, is_v6), index)| {
         let verdict = Verdict::BlockUnlessOther { only_port };
         Filter { key: key(user, index), account: account.clone(), layer, is_v6, verdict }

@@ -10,7 +10,7 @@ use windows_sys::Win32::System::Rpc::RPC_C_AUTHN_DEFAULT;
 use windows_sys::core::GUID;
 
 use super::{Buffer, check_code, text_at, unless, wide};
-use crate::setup::network::{Filter, Layer, MATCH_FILTER, PortRange, Verdict};
+use crate::setup::network::{Filter, FilterLayer, MATCH_FILTER, PortRange, Verdict};
 
 const NAME: &str = "Hedgerow sandbox";
 /// The weights are those that sandbox-runtime ships with.
@@ -151,8 +151,8 @@ impl Engine {
         };
         let mut ranges: Vec<FWP_RANGE0> = ports.iter().map(range).collect();
         let listeners_port = match filter.layer {
-            Layer::Connect => FWPM_CONDITION_IP_REMOTE_PORT,
-            Layer::Accept | Layer::Bind => FWPM_CONDITION_IP_LOCAL_PORT,
+            FilterLayer::Connect => FWPM_CONDITION_IP_REMOTE_PORT,
+            FilterLayer::Accept | FilterLayer::Bind => FWPM_CONDITION_IP_LOCAL_PORT,
         };
         // Neighbouring conditions on one field are alternatives.
         conditions.extend(ranges.iter_mut().map(|range| {
@@ -196,11 +196,11 @@ fn condition(
 
 fn layer_key(filter: &Filter) -> GUID {
     match (filter.layer, filter.is_v6) {
-        (Layer::Connect, false) => FWPM_LAYER_ALE_AUTH_CONNECT_V4,
-        (Layer::Connect, true) => FWPM_LAYER_ALE_AUTH_CONNECT_V6,
-        (Layer::Accept, false) => FWPM_LAYER_ALE_AUTH_RECV_ACCEPT_V4,
-        (Layer::Accept, true) => FWPM_LAYER_ALE_AUTH_RECV_ACCEPT_V6,
-        (Layer::Bind, false) => FWPM_LAYER_ALE_RESOURCE_ASSIGNMENT_V4,
-        (Layer::Bind, true) => FWPM_LAYER_ALE_RESOURCE_ASSIGNMENT_V6,
+        (FilterLayer::Connect, false) => FWPM_LAYER_ALE_AUTH_CONNECT_V4,
+        (FilterLayer::Connect, true) => FWPM_LAYER_ALE_AUTH_CONNECT_V6,
+        (FilterLayer::Accept, false) => FWPM_LAYER_ALE_AUTH_RECV_ACCEPT_V4,
+        (FilterLayer::Accept, true) => FWPM_LAYER_ALE_AUTH_RECV_ACCEPT_V6,
+        (FilterLayer::Bind, false) => FWPM_LAYER_ALE_RESOURCE_ASSIGNMENT_V4,
+        (FilterLayer::Bind, true) => FWPM_LAYER_ALE_RESOURCE_ASSIGNMENT_V6,
     }
 }

@@ -13,7 +13,7 @@ const OPEN_TREE_ATTR: c_long = 467;
 const FILE_SETATTR: c_long = 469;
 
 impl Table {
-    pub(super) fn side_doors(&mut self, limits: &Limits) {
+    pub(super) fn refuse_bypasses(&mut self, limits: &Limits) {
         // No filter sees what these do. Programs fall back when they seem to be missing.
         let unseen = [
             libc::SYS_io_uring_setup,

@@ -6,7 +6,7 @@ use crate::sys::seccomp;
 
 pub(crate) fn rows(limits: &Limits, supervision: Supervision) -> Vec<Row> {
     let mut table = Table::default();
-    table.side_doors(limits);
+    table.refuse_bypasses(limits);
     table.socket_kinds(limits, supervision);
     if supervision == Supervision::Own {
         table.opening(limits);

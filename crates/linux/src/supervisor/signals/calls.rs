@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
-use super::requests::Request;
+use super::requests::TracerRequest;
 use crate::supervisor::call::Call;
 use crate::supervisor::reply::Reply;
 use crate::sys::tracing::ERESTARTNOINTR;
@@ -32,7 +32,7 @@ impl Call<'_> {
     /// A thread has one tracer at most, so a debugger's `target` has to be let go first.
     pub(in crate::supervisor) fn attach_debugger(&self, target: i32) -> Reply {
         Pid::from_raw(target.max(0)).map_or(Reply::Continue, |target| {
-            self.after(Request::ReleaseToDebugger(target), Ok(Reply::Continue))
+            self.after(TracerRequest::ReleaseToDebugger(target), Ok(Reply::Continue))
         })
     }
 
@@ -42,14 +42,14 @@ impl Call<'_> {
             return Reply::Continue;
         }
         let again = Errno::from_raw_os_error(ERESTARTNOINTR as i32);
-        self.after(Request::ReleaseCaller(self.thread.id), Err(again))
+        self.after(TracerRequest::ReleaseCaller(self.thread.id), Err(again))
     }
 
-    fn after(&self, request: Request, reply: Result<Reply>) -> Reply {
+    fn after(&self, request: TracerRequest, reply: Result<Reply>) -> Reply {
         let done = self.surroundings.tracing.send(request);
         Reply::Later(Box::new(move || {
             let _ = match request {
-                Request::ReleaseToDebugger(_) => done.recv_timeout(PATIENCE).ok(),
+                TracerRequest::ReleaseToDebugger(_) => done.recv_timeout(PATIENCE).ok(),
                 _ => done.recv().ok(),
             };
             reply

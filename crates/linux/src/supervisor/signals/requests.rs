@@ -21,7 +21,7 @@ pub(super) enum Reason {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Request {
+pub(super) enum TracerRequest {
     /// Trace this thread's process. Done once that has been tried.
     Trace(Pid, Reason),
     /// Let go of a thread that waits for this answer. Done once it has been told to stop.
@@ -38,7 +38,7 @@ pub(crate) struct TracingRequests(Arc<Mutex<Shared>>);
 pub(super) struct Shared {
     pub(super) traced: HashMap<Pid, Reason>,
     /// Each is done when its sender is dropped.
-    pub(super) waiting: Vec<(Request, Sender<()>)>,
+    pub(super) waiting: Vec<(TracerRequest, Sender<()>)>,
     /// The latest handlers for `SIGILL`, with who set them.
     crash_handlers: VecDeque<(Pid, u64)>,
 }
@@ -49,7 +49,7 @@ impl TracingRequests {
     }
 
     /// The result hangs up when `request` is done.
-    pub(super) fn send(&self, request: Request) -> Receiver<()> {
+    pub(super) fn send(&self, request: TracerRequest) -> Receiver<()> {
         let (done, waiting) = mpsc::channel();
         self.lock().waiting.push((request, done));
         signals::raise_sigchld();
@@ -68,12 +68,12 @@ impl Shared {
         signal: i32,
         handler: u64,
         restarts: bool,
-    ) -> Option<Request> {
+    ) -> Option<TracerRequest> {
         if signal == libc::SIGILL {
             self.crash_handlers.truncate(MOST_CRASH_HANDLERS);
             self.crash_handlers.push_front((thread, handler));
             let was_mistaken = self.traced.get(&thread) == Some(&Reason::EndingHandler(handler));
-            return was_mistaken.then_some(Request::ReleaseCaller(thread));
+            return was_mistaken.then_some(TracerRequest::ReleaseCaller(thread));
         }
         let is_ending = ENDING.contains(&signal);
         if restarts || (is_ending && self.crash_handlers.contains(&(thread, handler))) {
@@ -81,7 +81,7 @@ impl Shared {
         }
         let reason = if is_ending { Reason::EndingHandler(handler) } else { Reason::Handlers };
         let Some(known) = self.traced.get_mut(&thread) else {
-            return Some(Request::Trace(thread, reason));
+            return Some(TracerRequest::Trace(thread, reason));
         };
         if *known != reason {
             *known = Reason::Handlers;

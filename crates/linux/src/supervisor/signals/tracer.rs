@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, WaitStatus};
 
-use super::requests::{Reason, Request, TracingRequests};
+use super::requests::{Reason, TracerRequest, TracingRequests};
 use super::tracee::{IsWatched, Tracee};
 use crate::plan::Supervision;
 use crate::status::Status;
@@ -109,9 +109,9 @@ impl Tracer {
         for (request, done) in waiting {
             self.left_to_debuggers.retain(|_, since| since.elapsed() < TIME_TO_ATTACH);
             match request {
-                Request::Trace(thread, reason) => self.trace_process(thread, reason),
-                Request::ReleaseCaller(thread) => self.release(thread, None),
-                Request::ReleaseToDebugger(thread) => {
+                TracerRequest::Trace(thread, reason) => self.trace_process(thread, reason),
+                TracerRequest::ReleaseCaller(thread) => self.release(thread, None),
+                TracerRequest::ReleaseToDebugger(thread) => {
                     self.left_to_debuggers.insert(thread, Instant::now());
                     self.release(thread, Some(done));
                 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::RuleBuilder;
 use super::roots::planted;
-use crate::paths::expansion::{expand_written, is_pattern};
+use crate::paths::expansion::{expand_path, is_pattern};
 use crate::paths::links::{Followed, follow_from};
 use crate::settings::layers::Layer;
 use crate::{Access, Entry, Origin, Reason, Result, Rule, Settings};
@@ -32,7 +32,7 @@ impl RuleBuilder<'_> {
             }
         }
         for (position, layer) in layers.iter().enumerate() {
-            for path in self.written(layer, |settings| &settings.read)? {
+            for path in self.as_written(layer, |settings| &settings.read)? {
                 self.reveal(path, layer, &layers[position + 1..], &hidden_roots)?;
             }
         }
@@ -54,9 +54,10 @@ impl RuleBuilder<'_> {
         key: fn(&Settings) -> &Vec<PathBuf>,
     ) -> Result<Vec<Followed>> {
         let mut paths = Vec::new();
-        for written in key(&layer.settings) {
-            paths
-                .extend(self.matched(layer, written).map_err(|error| error.within(&layer.origin))?);
+        for as_written in key(&layer.settings) {
+            paths.extend(
+                self.matched(layer, as_written).map_err(|error| error.within(&layer.origin))?,
+            );
         }
         if paths.iter().any(|path| self.encloses_workspace(&path.real, layer)) {
             paths.push(follow_from(&self.policy.workspace, Path::new("")));
@@ -64,11 +65,11 @@ impl RuleBuilder<'_> {
         Ok(paths)
     }
 
-    fn matched(&mut self, layer: &Layer, written: &Path) -> Result<Vec<Followed>> {
-        if !is_pattern(written) {
-            return Ok(vec![self.follow_written(layer, written)?]);
+    fn matched(&mut self, layer: &Layer, as_written: &Path) -> Result<Vec<Followed>> {
+        if !is_pattern(as_written) {
+            return Ok(vec![self.follow_written(layer, as_written)?]);
         }
-        let pattern = expand_written(written, layer.is_from_file, &self.policy.folders)?;
+        let pattern = expand_path(as_written, layer.is_from_file, &self.policy.folders)?;
         let found = self.patterns.find(&layer.base, &pattern)?.at_most();
         Ok(found.iter().map(|path| follow_from(&layer.base, path)).collect())
     }
@@ -108,7 +109,7 @@ impl RuleBuilder<'_> {
                 }
             }
         }
-        self.policy.shown.push(path.real);
+        self.policy.visible.push(path.real);
         Ok(())
     }
 }

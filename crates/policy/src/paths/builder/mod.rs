@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use self::roots::planted;
 use crate::git::user::GitUser;
-use crate::paths::expansion::{expand_written, require_literal};
+use crate::paths::expansion::{expand_path, require_literal};
 use crate::paths::links::{Followed, follow_from};
 use crate::paths::listing::Listing;
 use crate::paths::patterns::PatternSearch;
@@ -92,7 +92,7 @@ impl<'a> RuleBuilder<'a> {
 
     fn add_sockets(&mut self) -> Result<()> {
         for layer in &self.layers.list {
-            for socket in self.written(layer, |settings| &settings.network.sockets)? {
+            for socket in self.as_written(layer, |settings| &settings.network.sockets)? {
                 if self.may_be_planted(&socket) {
                     return Err(planted(&socket, layer));
                 }
@@ -179,18 +179,22 @@ impl<'a> RuleBuilder<'a> {
     }
 
     /// Follows the paths that `layer` lists under one key.
-    fn written(&self, layer: &Layer, key: fn(&Settings) -> &Vec<PathBuf>) -> Result<Vec<Followed>> {
-        let follow = |written: &PathBuf| self.follow_written(layer, written);
+    fn as_written(
+        &self,
+        layer: &Layer,
+        key: fn(&Settings) -> &Vec<PathBuf>,
+    ) -> Result<Vec<Followed>> {
+        let follow = |as_written: &PathBuf| self.follow_written(layer, as_written);
         let paths: Result<_> = key(&layer.settings).iter().map(follow).collect();
         paths.map_err(|error| error.within(&layer.origin))
     }
 
-    fn follow_written(&self, layer: &Layer, written: &Path) -> Result<Followed> {
-        let expanded = expand_written(written, layer.is_from_file, &self.policy.folders)?;
+    fn follow_written(&self, layer: &Layer, as_written: &Path) -> Result<Followed> {
+        let expanded = expand_path(as_written, layer.is_from_file, &self.policy.folders)?;
         let path = follow_from(&layer.base, &expanded);
         // It was quoted, or no shell was involved, and would silently match nothing.
         if path.entry == Entry::Absent {
-            require_literal(written)?;
+            require_literal(as_written)?;
         }
         Ok(path)
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::RuleBuilder;
-use crate::obeyed::table::{Guard, Signs, TABLE};
+use crate::obeyed::table::{Protection, Signs, TABLE};
 use crate::obeyed::user_table::{self, STARTED_BY_NAME};
 use crate::paths::links::{Followed, follow_from};
 use crate::paths::listing::Listing;
@@ -22,11 +22,11 @@ impl RuleBuilder<'_> {
                     || (!self.asked_roots.is_empty()
                         && row.path.split_once('/').is_some_and(is_named))
             };
-            if row.guard == Guard::Never || is_given_up() {
+            if row.protection == Protection::Never || is_given_up() {
                 continue;
             }
-            let paths = match row.guard {
-                Guard::Always => top.matching(row.path),
+            let paths = match row.protection {
+                Protection::Always => top.matching(row.path),
                 _ => top.present(row.path),
             };
             paths.iter().try_for_each(|path| self.protect(path, Reason::ProtectedName))?;

@@ -27,9 +27,9 @@ impl RuleBuilder<'_> {
                 search.enclosing(folder)?;
                 for repository in search.repositories.iter().filter(|found| found.is_confirmed) {
                     self.policy
-                        .shown
+                        .visible
                         .extend(repository.folders.iter().map(|folder| folder.real.clone()));
-                    self.policy.shown.push(repository.work_tree.clone());
+                    self.policy.visible.push(repository.work_tree.clone());
                 }
             }
             if self.policy.git != GitAccess::Full {

@@ -25,9 +25,9 @@ impl<'a> RuleBuilder<'a> {
             Roots { folders: vec![self.policy.workspace.clone()], doubtful: Vec::new() };
         let first_granting = self.layers.first_granting();
         for (position, layer) in self.layers.list.iter().enumerate() {
-            let followed = self.written(layer, |settings| &settings.writable_roots)?;
-            for (mut root, written) in followed.into_iter().zip(&layer.settings.writable_roots) {
-                if position >= first_granting && self.is_to_be_created(&root, written, layer) {
+            let followed = self.as_written(layer, |settings| &settings.writable_roots)?;
+            for (mut root, as_written) in followed.into_iter().zip(&layer.settings.writable_roots) {
+                if position >= first_granting && self.is_to_be_created(&root, as_written, layer) {
                     root.entry = Entry::Folder;
                     self.policy.roots_to_create.push(root.real.clone());
                 }
@@ -70,9 +70,9 @@ impl<'a> RuleBuilder<'a> {
 
     /// Only a last slash tells a folder from a file. A settings file may also name one on a disk
     /// that is not plugged in, so its folders are made only in the home folder.
-    fn is_to_be_created(&self, root: &Followed, written: &Path, layer: &Layer) -> bool {
+    fn is_to_be_created(&self, root: &Followed, as_written: &Path, layer: &Layer) -> bool {
         root.entry == Entry::Absent
-            && written.to_string_lossy().ends_with(['/', '\\'])
+            && as_written.to_string_lossy().ends_with(['/', '\\'])
             && !self.may_be_planted(root)
             && (!layer.is_from_file || root.real.starts_with(&self.policy.folders.home))
     }

@@ -1,6 +1,6 @@
 //! What `doctor` finds, and what `doctor --fix` repairs.
 
-use hedgerow_policy::{Backend, Mode};
+use hedgerow_policy::{BackendName, Mode};
 
 use super::oracle::{assert_follows_policy, assert_restored, wrong_changes};
 use super::{each_scene, variants};
@@ -94,10 +94,10 @@ fn after_any_moves_in_the_workspace_a_fix_makes_the_token_follow_its_policy() {
 
 #[test]
 fn a_fix_makes_moved_files_readable_in_a_read_only_workspace() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     let (policy, moved) =
         (scene.policy(|flags| flags.mode = Some(Mode::ReadOnly)), scene.workspace.join("note"));
-    let run = scene.start(&policy, Backend::Elevated).unwrap();
+    let run = scene.start(&policy, BackendName::Elevated).unwrap();
     scene.as_user().rename(&scene.home.join("Documents/note"), &moved).unwrap();
     assert!(!scene.can_read(&run, &moved));
     assert_eq!(scene.audit(&run.plan, Intent::Edit), [moved]);
@@ -106,9 +106,9 @@ fn a_fix_makes_moved_files_readable_in_a_read_only_workspace() {
 
 #[test]
 fn a_fix_grants_nothing_through_a_link_of_either_kind() {
-    let scene = Scene::new(Backend::Unelevated, &[]);
+    let scene = Scene::new(BackendName::Unelevated, &[]);
     let (policy, outside) = (scene.policy(|_| ()), scene.home.join("Documents/note"));
-    let run = scene.start(&policy, Backend::Unelevated).unwrap();
+    let run = scene.start(&policy, BackendName::Unelevated).unwrap();
     scene.world.disk.borrow_mut().hard_link(&outside, &scene.workspace.join("hard"));
     scene.link(&scene.workspace.join("junction"), &scene.home.join("Documents"));
     assert!(scene.audit(&run.plan, Intent::Edit).is_empty());
@@ -117,7 +117,7 @@ fn a_fix_grants_nothing_through_a_link_of_either_kind() {
 
 #[test]
 fn it_lists_the_nearby_folders_that_everyone_can_write() {
-    let scene = Scene::with(Backend::Unelevated, ON_DRIVE, Marks::Present, &[]);
+    let scene = Scene::with(BackendName::Unelevated, ON_DRIVE, Marks::Present, &[]);
     let names =
         ["drive/listless/", "drive/open/", "drive/shut/", "Users/other/far/", "Users/other/named/"];
     names.iter().for_each(|name| scene.add(&scene.at(name)));
@@ -134,14 +134,14 @@ fn it_lists_the_nearby_folders_that_everyone_can_write() {
 
 #[test]
 fn a_fix_frees_a_folder_that_is_no_longer_a_repository() {
-    let scene = Scene::new(Backend::Unelevated, &["vendored/.git/HEAD"]);
+    let scene = Scene::new(BackendName::Unelevated, &["vendored/.git/HEAD"]);
     let folder = scene.workspace.join("vendored");
-    scene.run(&scene.policy(|_| ()), Backend::Unelevated);
+    scene.run(&scene.policy(|_| ()), BackendName::Unelevated);
     std::fs::rename(folder.join(".git"), folder.join("history")).unwrap();
     scene.as_user().rename(&folder.join(".git"), &folder.join("history")).unwrap();
 
     let policy = scene.policy(|_| ());
-    let run = scene.start(&policy, Backend::Unelevated).unwrap();
+    let run = scene.start(&policy, BackendName::Unelevated).unwrap();
     assert!(!scene.can_delete(&run, &folder), "the declared limit");
     assert!(scene.audit(&run.plan, Intent::Edit).contains(&folder));
     assert_follows_policy(&scene, &run, ());

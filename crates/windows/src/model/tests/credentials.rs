@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hedgerow_policy::{Backend, Mode, Settings};
+use hedgerow_policy::{BackendName, Mode, Settings};
 
 use super::assert_refused;
 use super::oracle::{assert_follows_policy, assert_restored};
@@ -62,7 +62,7 @@ fn no_right_reaches_ssh_or_what_it_links_to_or_names() {
                 assert!(scene.strangers_in(top).is_empty(), "{backend} {marks:?} {step} {top:?}");
             }
         };
-        for change in &changes[..if backend == Backend::Elevated { 5 } else { 4 }] {
+        for change in &changes[..if backend == BackendName::Elevated { 5 } else { 4 }] {
             let policy = scene.policy(change);
             let run = scene.start(&policy, backend).unwrap();
             assert_untouched("run");
@@ -81,22 +81,22 @@ fn no_right_reaches_ssh_or_what_it_links_to_or_names() {
 
 #[test]
 fn a_rule_that_would_break_ssh_is_refused() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     for path in [".ssh", ".ssh/id"].map(|path| vec![scene.home.join(path)]) {
         let writing = scene.policy(|flags| flags.writable_roots.clone_from(&path));
         BOTH.into_iter()
             .for_each(|backend| assert_refused(scene.plan(&writing, backend), &["your own ssh"]));
         let reading = scene.policy(|flags| flags.read = path);
-        assert_refused(scene.plan(&reading, Backend::Elevated), &["your own ssh"]);
+        assert_refused(scene.plan(&reading, BackendName::Elevated), &["your own ssh"]);
     }
 }
 
 #[test]
 fn known_hosts_can_be_read_for_one_run() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     let (ssh, file) = (scene.home.join(".ssh"), scene.home.join(".ssh/known_hosts"));
     let policy = scene.policy(|flags| flags.read = vec![file.clone()]);
-    let run = scene.start(&policy, Backend::Elevated).unwrap();
+    let run = scene.start(&policy, BackendName::Elevated).unwrap();
     assert_follows_policy(&scene, &run, ());
     assert_eq!(scene.strangers_in(&ssh), [file]);
     scene.finish(run, &[]).unwrap();
@@ -109,11 +109,11 @@ fn credentials_that_a_policy_opened_are_closed_after_its_run() {
     let ways: [Open; 2] =
         [|flags, path| flags.read.push(path), |flags, path| flags.writable_roots.push(path)];
     for (open, marks) in ways.into_iter().flat_map(|open| Marks::BOTH.map(|marks| (open, marks))) {
-        let scene = Scene::with(Backend::Elevated, IN_PROFILE, marks, &[]);
+        let scene = Scene::with(BackendName::Elevated, IN_PROFILE, marks, &[]);
         let [folder, old, new] = [".aws", ".aws/old", ".aws/new"].map(|path| scene.home.join(path));
         scene.add(&old);
         let policy = scene.policy(|flags| open(flags, folder.clone()));
-        let run = scene.start(&policy, Backend::Elevated).unwrap();
+        let run = scene.start(&policy, BackendName::Elevated).unwrap();
         scene.grant_reading(&run.plan).unwrap();
         scene.as_user().create(&new, Shape::File, None).unwrap();
         assert!(scene.can_read(&run, &old) && scene.can_read(&run, &new));
@@ -124,10 +124,10 @@ fn credentials_that_a_policy_opened_are_closed_after_its_run() {
 
 #[test]
 fn background_grants_spare_credentials_even_under_full_access() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     scene.add(&scene.home.join(".aws/credentials"));
     let policy = scene.policy(|flags| flags.mode = Some(Mode::DangerFullAccess));
-    scene.grant_reading(&scene.plan(&policy, Backend::Elevated).unwrap()).unwrap();
+    scene.grant_reading(&scene.plan(&policy, BackendName::Elevated).unwrap()).unwrap();
     assert!(scene.accounts_may(rights::READ_DATA, &scene.home.join("Documents/note")));
     assert!(scene.strangers_in(&scene.home.join(".aws")).is_empty());
 }
@@ -137,11 +137,11 @@ fn a_key_that_was_moved_in_with_a_right_loses_it() {
     for (marks, is_by_doctor) in
         Marks::BOTH.into_iter().flat_map(|marks| [(marks, false), (marks, true)])
     {
-        let scene = Scene::with(Backend::Elevated, IN_PROFILE, marks, &[]);
+        let scene = Scene::with(BackendName::Elevated, IN_PROFILE, marks, &[]);
         let [download, key] =
             ["Documents/key.pem", ".ssh/key.pem"].map(|path| scene.home.join(path));
         let policy = scene.policy(|_| ());
-        let plan = scene.plan(&policy, Backend::Elevated).unwrap();
+        let plan = scene.plan(&policy, BackendName::Elevated).unwrap();
         scene.grant_reading(&plan).unwrap();
         scene.as_user().create(&download, Shape::File, None).unwrap();
         scene.as_user().rename(&download, &key).unwrap();
@@ -159,7 +159,7 @@ fn a_key_that_was_moved_in_with_a_right_loses_it() {
 
 #[test]
 fn credentials_that_all_users_can_read_are_denied_while_a_command_runs() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     let (ssh, key) = (scene.home.join(".ssh"), scene.home.join(".ssh/id"));
     for path in [&ssh, &key] {
         scene.edit(path, |list| {
@@ -167,7 +167,7 @@ fn credentials_that_all_users_can_read_are_denied_while_a_command_runs() {
         });
     }
     let (policy, before) = (scene.policy(|_| ()), scene.descriptors());
-    let run = scene.start(&policy, Backend::Elevated).unwrap();
+    let run = scene.start(&policy, BackendName::Elevated).unwrap();
     assert!(!scene.accounts_may(rights::READ_DATA, &key));
     scene.finish(run, &[]).unwrap();
     assert!(scene.accounts_may(rights::READ_DATA, &key), "the control");
@@ -177,10 +177,10 @@ fn credentials_that_all_users_can_read_are_denied_while_a_command_runs() {
 
 #[test]
 fn a_hidden_file_stays_hidden_until_the_last_run_that_needs_it_ends() {
-    let scene = Scene::new(Backend::Elevated, &[".env"]);
+    let scene = Scene::new(BackendName::Elevated, &[".env"]);
     let (policy, file) =
         (scene.policy(|flags| flags.hide = vec![".env".into()]), scene.workspace.join(".env"));
-    let [first, second] = [(); 2].map(|()| scene.start(&policy, Backend::Elevated).unwrap());
+    let [first, second] = [(); 2].map(|()| scene.start(&policy, BackendName::Elevated).unwrap());
     scene.finish(first, &[]).unwrap();
     assert!(!scene.accounts_may(rights::READ_DATA, &file));
     assert!(scene.as_user().read(&file).is_ok());
@@ -190,33 +190,33 @@ fn a_hidden_file_stays_hidden_until_the_last_run_that_needs_it_ends() {
 
 #[test]
 fn a_run_that_is_refused_leaves_nothing_revealed() {
-    let scene = Scene::new(Backend::Elevated, &[".env"]);
+    let scene = Scene::new(BackendName::Elevated, &[".env"]);
     let file = scene.home.join(".ssh/known_hosts");
     let policy = scene.policy(|flags| {
         (flags.read, flags.hide) = (vec![file.clone()], vec![scene.at("Users/other")])
     });
-    assert_refused(scene.start(&policy, Backend::Elevated), &["Users/other"]);
+    assert_refused(scene.start(&policy, BackendName::Elevated), &["Users/other"]);
     assert!(scene.strangers_in(&file).is_empty());
 }
 
 #[test]
 fn a_hide_is_refused_where_the_user_cannot_see_what_it_would_miss() {
-    let scene = Scene::new(Backend::Elevated, &["secret/unlisted/key"]);
+    let scene = Scene::new(BackendName::Elevated, &["secret/unlisted/key"]);
     let policy = scene
         .policy(|flags| (flags.mode, flags.hide) = (Some(Mode::ReadOnly), vec!["secret".into()]));
     scene.edit(&scene.workspace.join("secret/unlisted"), |list| *list = Descriptor::only([]));
-    assert_refused(scene.start(&policy, Backend::Elevated), &["secret/unlisted"]);
+    assert_refused(scene.start(&policy, BackendName::Elevated), &["secret/unlisted"]);
 }
 
 #[test]
 fn ending_a_lease_keeps_a_lasting_grant_of_the_same_entry() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     scene.add(&scene.at("Users/me/src/near/open/file"));
     let [near, open] = ["Users/me/src/near", "Users/me/src/near/open"].map(|path| scene.at(path));
     let [lasting, leasing] = [vec![], vec![near]].map(|hidden| {
         scene.policy(|flags| (flags.hide, flags.read) = (hidden, vec![open.clone()]))
     });
-    let run = scene.start(&lasting, Backend::Elevated).unwrap();
-    scene.run(&leasing, Backend::Elevated);
+    let run = scene.start(&lasting, BackendName::Elevated).unwrap();
+    scene.run(&leasing, BackendName::Elevated);
     assert_follows_policy(&scene, &run, ());
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use hedgerow_backend::Level;
-use hedgerow_policy::{Access, Backend, Mode, Policy};
+use hedgerow_policy::{Access, BackendName, Mode, Policy};
 
 use super::oracle::{
     assert_follows_policy, assert_none, assert_restored, wrong_changes, wrong_reads,
@@ -73,7 +73,8 @@ fn what_is_created_during_one_run_follows_the_policy_of_the_next() {
 fn overlapping_policies_do_not_affect_each_other() {
     each_scene(50, |scene, backend, random, case| {
         // With setup, the two may even be on different back ends.
-        let backends = [backend, if random.u8(..4) == 0 { Backend::Unelevated } else { backend }];
+        let backends =
+            [backend, if random.u8(..4) == 0 { BackendName::Unelevated } else { backend }];
         let policies = backends.map(|backend| scene.generate_policy(backend, random));
         let [first, second] =
             [0, 1].map(|index| scene.start(&policies[index], backends[index]).unwrap());
@@ -108,7 +109,7 @@ fn an_unconfined_token_fails_the_comparison() {
         for action in ["write", "delete or rename", "change the permissions of"] {
             assert!(wrong.contains(&(action, config.clone())));
         }
-        assert_eq!(wrong_reads(&scene, &run).is_empty(), backend == Backend::Unelevated);
+        assert_eq!(wrong_reads(&scene, &run).is_empty(), backend == BackendName::Unelevated);
     }
 }
 
@@ -145,7 +146,7 @@ fn each_gap_in_writes_is_real_and_declared() {
 fn full_access_keeps_only_the_named_limits() {
     let scene_with = |marks| {
         let files = ["file", ".git/config", "deploy/keys/key"];
-        let scene = Scene::with(Backend::Unelevated, "Users/me/ws", marks, &files);
+        let scene = Scene::with(BackendName::Unelevated, "Users/me/ws", marks, &files);
         let policy = scene.policy(|flags| {
             flags.mode = Some(Mode::DangerFullAccess);
             flags.protect = vec!["deploy".into()];
@@ -153,7 +154,7 @@ fn full_access_keeps_only_the_named_limits() {
         (scene, policy)
     };
     let (scene, policy) = scene_with(Marks::Present);
-    let run = scene.start(&policy, Backend::Unelevated).unwrap();
+    let run = scene.start(&policy, BackendName::Unelevated).unwrap();
     for path in scene.paths().iter().filter(|path| path.starts_with(&scene.home)) {
         let is_writable = policy.paths.access(path) == Access::Write;
         assert_eq!(scene.can_write(&run, path), is_writable, "{path:?}");
@@ -162,5 +163,5 @@ fn full_access_keeps_only_the_named_limits() {
 
     // Here the user's own entries come first, and with full access they count.
     let (scene, policy) = scene_with(Marks::Absent);
-    assert_refused(scene.start(&policy, Backend::Unelevated), &["deploy/keys", "icacls"]);
+    assert_refused(scene.start(&policy, BackendName::Unelevated), &["deploy/keys", "icacls"]);
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use hedgerow_policy::{Backend, GitAccess, Mode};
+use hedgerow_policy::{BackendName, GitAccess, Mode};
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use crate::file_system::Shape;
@@ -60,10 +60,10 @@ fn work(scene: &Scene, run: &Run) -> Vec<PathBuf> {
     made.iter().map(|(name, ..)| workspace.join(name)).collect()
 }
 
-fn survives_every_fault(backend: Backend, marks: Marks) {
+fn survives_every_fault(backend: BackendName, marks: Marks) {
     let files = [".git/HEAD", ".git/hooks/hook", "secret/key", "secret/open/file"];
     let scene = Scene::with(backend, IN_PROFILE, marks, &files);
-    let is_elevated = backend == Backend::Elevated;
+    let is_elevated = backend == BackendName::Elevated;
     let busy = scene.policy(|flags| {
         flags.git = Some(GitAccess::Commit);
         flags.hide.extend(is_elevated.then(|| "secret".into()));
@@ -126,20 +126,20 @@ fn survives_every_fault(backend: Backend, marks: Marks) {
 
 #[test]
 fn unelevated() {
-    survives_every_fault(Backend::Unelevated, Marks::Present);
+    survives_every_fault(BackendName::Unelevated, Marks::Present);
 }
 
 #[test]
 fn unelevated_without_auto_inheritance() {
-    survives_every_fault(Backend::Unelevated, Marks::Absent);
+    survives_every_fault(BackendName::Unelevated, Marks::Absent);
 }
 
 #[test]
 fn elevated() {
-    survives_every_fault(Backend::Elevated, Marks::Present);
+    survives_every_fault(BackendName::Elevated, Marks::Present);
 }
 
 #[test]
 fn elevated_without_auto_inheritance() {
-    survives_every_fault(Backend::Elevated, Marks::Absent);
+    survives_every_fault(BackendName::Elevated, Marks::Absent);
 }

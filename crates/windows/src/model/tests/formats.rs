@@ -1,6 +1,6 @@
 //! Files as version 1 stores them. Later releases must go on reading these very texts.
 
-use hedgerow_policy::Backend;
+use hedgerow_policy::BackendName;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -26,7 +26,7 @@ fn read<T: Serialize + serde::de::DeserializeOwned>(text: &str) -> T {
 fn a_record_is_found_under_its_name_and_has_the_entries_of_today() {
     let text = include_str!("version-1/record.json");
     let record: Record = read(text);
-    let scene = Scene::new(Backend::Unelevated, &[]);
+    let scene = Scene::new(BackendName::Unelevated, &[]);
     let file = scene.journal_folder().join("grants/4fc70ccb6b41c32353471c6143b1731d.json");
     scene.add(&file);
     scene.overwrite(&file, text.as_bytes());
@@ -42,7 +42,7 @@ fn a_record_is_found_under_its_name_and_has_the_entries_of_today() {
 
     // Another SID for the same rule would mean another walk, and a second entry on every file.
     let policy = scene.policy(|_| ());
-    let plan = scene.plan(&policy, Backend::Unelevated).unwrap();
+    let plan = scene.plan(&policy, BackendName::Unelevated).unwrap();
     let root = plan.roots().find(|root| root.path == scene.workspace).unwrap();
     let sid = root.own_sid(&scene.user, Identity { volume: 7, file: [41, 0] }).unwrap();
     assert_eq!(sid.to_string(), "S-1-5-21-1751475303-22055817-2771635407-3518686243-1631633955");
@@ -60,7 +60,7 @@ fn the_notes_of_runs_and_of_background_work() {
 fn setup_writes_and_reads_its_state_as_before() {
     let text = include_str!("version-1/enrolment.json");
     let mut example: Enrolment = read(text);
-    let scene = Scene::new(Backend::Unelevated, &[]);
+    let scene = Scene::new(BackendName::Unelevated, &[]);
     let options =
         crate::SetupOptions { ports: vec!["5432".parse().unwrap()], ..Default::default() };
     scene.set_up(&scene.user, &options).unwrap();
@@ -82,7 +82,7 @@ fn setup_writes_and_reads_its_state_as_before() {
 
 #[test]
 fn a_second_setup_upgrades_one_of_version_1_and_keeps_its_accounts_ports_and_passwords() {
-    let scene = Scene::new(Backend::Unelevated, &[]);
+    let scene = Scene::new(BackendName::Unelevated, &[]);
     let ports = vec!["5432".parse().unwrap()];
     let options = crate::SetupOptions { ports, account_filters_only: true, ..Default::default() };
     scene.set_up(&scene.user, &options).unwrap();
@@ -115,7 +115,7 @@ fn a_second_setup_upgrades_one_of_version_1_and_keeps_its_accounts_ports_and_pas
 /// Uninstall finds these by working them out again.
 #[test]
 fn the_names_of_what_setup_leaves() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     let (user, directory) = (&scene.user, scene.world.directory.borrow());
     let folder = scene.at("Program Files/Hedgerow Sandbox/S-1-5-21-1-2-3-1001");
     let files = [

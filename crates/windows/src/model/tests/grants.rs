@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use hedgerow_policy::{Backend, GitAccess, Mode, Policy};
+use hedgerow_policy::{BackendName, GitAccess, Mode, Policy};
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use super::{assert_refused, each_scene, variants};
@@ -12,7 +12,7 @@ use crate::model::scene::{BOTH, IN_PROFILE, Marks, Scene};
 use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 
 /// The host calls and the list writes of one whole run.
-fn cost(scene: &Scene, policy: &Policy, backend: Backend) -> (usize, usize) {
+fn cost(scene: &Scene, policy: &Policy, backend: BackendName) -> (usize, usize) {
     scene.world.expect(None);
     scene.run(policy, backend);
     (scene.world.calls.get(), scene.world.acl_writes.get())
@@ -38,7 +38,7 @@ fn a_warm_run_writes_no_list_and_costs_the_same_for_10_files_as_for_100_000() {
 fn returning_to_a_policy_writes_no_list() {
     each_scene(20, |scene, backend, random, case| {
         // Hiding is the exception, as it lasts only for a run.
-        let policies = [(); 3].map(|()| scene.generate_policy(Backend::Unelevated, random));
+        let policies = [(); 3].map(|()| scene.generate_policy(BackendName::Unelevated, random));
         policies.iter().for_each(|policy| scene.run(policy, backend));
         for policy in &policies {
             assert_eq!(cost(&scene, policy, backend).1, 0, "{case:?}");
@@ -48,15 +48,15 @@ fn returning_to_a_policy_writes_no_list() {
 
 #[test]
 fn a_first_grant_resumes_where_it_was_cut_short() {
-    let scene = Scene::new(Backend::Unelevated, &[]);
+    let scene = Scene::new(BackendName::Unelevated, &[]);
     let policy = scene.policy(|_| ());
     scene.fill(&scene.workspace, 600);
-    let (calls, writes) = cost(&scene.clone(), &policy, Backend::Unelevated);
+    let (calls, writes) = cost(&scene.clone(), &policy, BackendName::Unelevated);
     scene.world.expect(Some(Fault::Crash(calls / 2)));
-    assert!(scene.start(&policy, Backend::Unelevated).is_err());
+    assert!(scene.start(&policy, BackendName::Unelevated).is_err());
     let done = scene.world.acl_writes.get();
     assert!((100..500).contains(&done), "{done}");
-    assert_eq!(cost(&scene, &policy, Backend::Unelevated).1, writes - done);
+    assert_eq!(cost(&scene, &policy, BackendName::Unelevated).1, writes - done);
 }
 
 #[test]
@@ -95,20 +95,20 @@ fn a_token_carries_nothing_of_an_earlier_workspace() {
 
 #[test]
 fn a_renamed_workspace_keeps_its_sids_and_a_new_one_in_its_place_gets_others() {
-    let mut scene = Scene::new(Backend::Unelevated, &["file", ".git/config"]);
+    let mut scene = Scene::new(BackendName::Unelevated, &["file", ".git/config"]);
     let (old, new) = (scene.workspace.clone(), scene.workspace.with_file_name("renamed"));
     let policy = scene.policy(|_| ());
-    scene.run(&policy, Backend::Unelevated);
+    scene.run(&policy, BackendName::Unelevated);
     let granted = scene.descriptor(&old.join(".git/config"));
     std::fs::rename(&old, &new).unwrap();
     scene.as_user().rename(&old, &new).unwrap();
 
     scene.add(&old.join(""));
-    let run = scene.start(&policy, Backend::Unelevated).unwrap();
+    let run = scene.start(&policy, BackendName::Unelevated).unwrap();
     assert!(scene.can_write(&run, &old) && !scene.can_write(&run, &new.join("file")));
 
     scene.workspace.clone_from(&new);
-    scene.run(&scene.policy(|_| ()), Backend::Unelevated);
+    scene.run(&scene.policy(|_| ()), BackendName::Unelevated);
     assert_eq!(scene.descriptor(&new.join(".git/config")), granted);
 }
 
@@ -164,37 +164,39 @@ fn a_rule_that_cannot_be_kept_stops_every_run_or_shows_in_every_report() {
         &|list| list.dacl.as_mut().unwrap().extend((0..1817).map(stranger)),
     ];
     for spoil in spoilers {
-        let scene = Scene::new(Backend::Unelevated, &[".git/odd", "deploy/odd"]);
+        let scene = Scene::new(BackendName::Unelevated, &[".git/odd", "deploy/odd"]);
         let [in_git, in_deploy] = [".git/odd", "deploy/odd"].map(|path| scene.workspace.join(path));
         let sound = scene.descriptor(&in_deploy);
         [&in_git, &in_deploy].iter().for_each(|path| scene.edit(path, spoil));
         let [default, asked] = [vec![], vec!["deploy".into()]]
             .map(|paths| scene.policy(|flags| flags.protect = paths));
         for _ in 0..2 {
-            let run = scene.start(&default, Backend::Unelevated).unwrap();
+            let run = scene.start(&default, BackendName::Unelevated).unwrap();
             assert!(run.prepared.guarantees.protected.note.as_ref().unwrap().contains(".git/odd"));
-            assert_refused(scene.start(&asked, Backend::Unelevated), &["deploy/odd", "icacls"]);
+            assert_refused(scene.start(&asked, BackendName::Unelevated), &["deploy/odd", "icacls"]);
         }
         scene.edit(&in_deploy, |list| *list = sound);
-        assert!(!scene.can_write(&scene.start(&asked, Backend::Unelevated).unwrap(), &in_deploy));
+        assert!(
+            !scene.can_write(&scene.start(&asked, BackendName::Unelevated).unwrap(), &in_deploy)
+        );
     }
 }
 
 #[test]
 fn a_root_that_is_not_the_users_to_edit_is_refused() {
-    let scene = Scene::new(Backend::Unelevated, &[]);
+    let scene = Scene::new(BackendName::Unelevated, &[]);
     let policy = scene.policy(|flags| flags.writable_roots = vec![scene.at("Program Files")]);
-    assert_refused(scene.start(&policy, Backend::Unelevated), &["Program Files", "takeown"]);
+    assert_refused(scene.start(&policy, BackendName::Unelevated), &["Program Files", "takeown"]);
 }
 
 #[test]
 fn unsuitable_drives_are_refused_before_any_change() {
     for (volume, reason) in [(Volume::Remote, "mapped or WSL"), (Volume::WithoutAcls, "exFAT")] {
         for mode in [Mode::ReadOnly, Mode::WorkspaceWrite] {
-            let scene = Scene::new(Backend::Unelevated, &[]);
+            let scene = Scene::new(BackendName::Unelevated, &[]);
             let policy = scene.policy(|flags| flags.mode = Some(mode));
             scene.world.disk.borrow_mut().volumes.push((scene.workspace.clone(), volume));
-            assert_refused(scene.start(&policy, Backend::Unelevated), &[reason, "NTFS"]);
+            assert_refused(scene.start(&policy, BackendName::Unelevated), &[reason, "NTFS"]);
             assert_eq!(scene.world.changes(), 0);
         }
     }
@@ -204,28 +206,29 @@ fn unsuitable_drives_are_refused_before_any_change() {
 #[test]
 fn links_and_cloud_folders_are_neither_entered_nor_taken_as_roots() {
     for (shape, reason) in [(Shape::Link, "become a link"), (Shape::Placeholder, "in the cloud")] {
-        let scene = Scene::new(Backend::Unelevated, &["odd/file"]);
+        let scene = Scene::new(BackendName::Unelevated, &["odd/file"]);
         let (odd, file) = (scene.workspace.join("odd"), scene.workspace.join("odd/file"));
         let policies = [vec![], vec![odd.clone()]]
             .map(|roots| scene.policy(|flags| flags.writable_roots = roots));
         let before = scene.descriptor(&file);
         scene.world.disk.borrow_mut().node_mut(&odd).unwrap().shape = shape;
-        scene.run(&policies[0], Backend::Unelevated);
-        assert_refused(scene.start(&policies[1], Backend::Unelevated), &[reason]);
+        scene.run(&policies[0], BackendName::Unelevated);
+        assert_refused(scene.start(&policies[1], BackendName::Unelevated), &[reason]);
         assert_eq!(scene.descriptor(&file), before);
     }
 }
 
 #[test]
 fn a_folder_that_was_only_on_the_way_is_granted_once_it_is_the_workspace() {
-    let mut scene = Scene::with(Backend::Elevated, "Users/me/src/ws/inner", Marks::Present, &[]);
+    let mut scene =
+        Scene::with(BackendName::Elevated, "Users/me/src/ws/inner", Marks::Present, &[]);
     scene.add(&scene.at("Users/me/src/ws/file"));
     for workspace in [scene.workspace.clone(), scene.at(IN_PROFILE)] {
         scene.workspace = workspace;
         let policy = scene.policy(|flags| flags.mode = Some(Mode::ReadOnly));
         assert_follows_policy(
             &scene,
-            &scene.start(&policy, Backend::Elevated).unwrap(),
+            &scene.start(&policy, BackendName::Elevated).unwrap(),
             &scene.workspace,
         );
     }
@@ -233,10 +236,10 @@ fn a_folder_that_was_only_on_the_way_is_granted_once_it_is_the_workspace() {
 
 #[test]
 fn a_workspace_that_was_a_root_needs_no_second_walk_to_be_read() {
-    let scene = Scene::new(Backend::Elevated, &["file"]);
-    scene.run(&scene.policy(|_| ()), Backend::Elevated);
+    let scene = Scene::new(BackendName::Elevated, &["file"]);
+    scene.run(&scene.policy(|_| ()), BackendName::Elevated);
     let policy = scene.policy(|flags| flags.mode = Some(Mode::ReadOnly));
-    assert_eq!(cost(&scene, &policy, Backend::Elevated).1, 0);
+    assert_eq!(cost(&scene, &policy, BackendName::Elevated).1, 0);
 }
 
 #[test]
@@ -266,17 +269,21 @@ fn no_entry_gives_a_command_delete_child_or_permissions_and_none_goes_out_of_ord
 
 #[test]
 fn what_a_back_end_cannot_do_is_refused_with_the_way_out() {
-    let scene = Scene::new(Backend::Elevated, &[".env"]);
+    let scene = Scene::new(BackendName::Elevated, &[".env"]);
     let refused = |backend, change: &dyn Fn(&mut hedgerow_policy::Settings), words: &[&str]| {
         assert_refused(scene.plan(&scene.policy(change), backend), words);
     };
-    refused(Backend::Unelevated, &|flags| flags.hide = vec![".env".into()], &["hedgerow setup"]);
+    refused(
+        BackendName::Unelevated,
+        &|flags| flags.hide = vec![".env".into()],
+        &["hedgerow setup"],
+    );
     let limited_full_access = |flags: &mut hedgerow_policy::Settings| {
         (flags.mode, flags.protect) = (Some(Mode::DangerFullAccess), vec![".env".into()]);
     };
-    refused(Backend::Elevated, &limited_full_access, &["--backend unelevated"]);
+    refused(BackendName::Elevated, &limited_full_access, &["--backend unelevated"]);
     refused(
-        Backend::Elevated,
+        BackendName::Elevated,
         &|flags| flags.network.sockets = vec![".env".into()],
         &["--host-port"],
     );
@@ -292,7 +299,7 @@ fn what_a_back_end_cannot_do_is_refused_with_the_way_out() {
     }
     let many = (0..3001).map(|number| number.to_string().into());
     refused(
-        Backend::Unelevated,
+        BackendName::Unelevated,
         &|flags| {
             (flags.mode, flags.protect) = (Some(Mode::DangerFullAccess), many.clone().collect())
         },
@@ -302,10 +309,10 @@ fn what_a_back_end_cannot_do_is_refused_with_the_way_out() {
 
 #[test]
 fn a_roots_sid_changes_with_what_is_protected_in_it_and_with_nothing_else() {
-    let scene = Scene::new(Backend::Elevated, &[".git/HEAD"]);
+    let scene = Scene::new(BackendName::Elevated, &[".git/HEAD"]);
     let sid = |user, file, change: &dyn Fn(&mut hedgerow_policy::Settings)| {
         let policy = scene.policy(change);
-        let plan = scene.plan(&policy, Backend::Elevated).unwrap();
+        let plan = scene.plan(&policy, BackendName::Elevated).unwrap();
         let root = plan.roots().find(|root| root.path == scene.workspace).unwrap();
         root.own_sid(&Sid::example(user), Identity { volume: 1, file: [file, 0] }).unwrap()
     };

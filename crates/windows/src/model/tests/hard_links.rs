@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use hedgerow_policy::Backend;
+use hedgerow_policy::BackendName;
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use super::{assert_refused, variants};
@@ -102,9 +102,9 @@ fn a_store_that_version_1_made_writable_is_closed_by_the_next_run() {
 
 #[test]
 fn doctor_finds_and_copies_what_was_installed_outside_since() {
-    let scene = Scene::with(Backend::Elevated, IN_PROFILE, Marks::Present, &[]);
+    let scene = Scene::with(BackendName::Elevated, IN_PROFILE, Marks::Present, &[]);
     let policy = scene.policy(|_| ());
-    let run = scene.start(&policy, Backend::Elevated).unwrap();
+    let run = scene.start(&policy, BackendName::Elevated).unwrap();
     let (_, linked) = scene.link_from_store(LINKED[0]);
     for intent in [Intent::Inspect, Intent::Edit] {
         assert!(!scene.can_write(&run, &linked));
@@ -115,8 +115,8 @@ fn doctor_finds_and_copies_what_was_installed_outside_since() {
 
 #[test]
 fn a_linked_file_is_refused_as_a_root() {
-    let scene = Scene::new(Backend::Unelevated, &[]);
+    let scene = Scene::new(BackendName::Unelevated, &[]);
     let (stored, _) = scene.link_from_store("file");
     let policy = scene.policy(|flags| flags.writable_roots = vec![stored]);
-    assert_refused(scene.start(&policy, Backend::Unelevated), &["has a hard link", "a copy"]);
+    assert_refused(scene.start(&policy, BackendName::Unelevated), &["has a hard link", "a copy"]);
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fastrand::Rng;
-use hedgerow_policy::{Backend, GitAccess};
+use hedgerow_policy::{BackendName, GitAccess};
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use super::{assert_refused, cases};
@@ -45,7 +45,7 @@ fn any_damage_is_repaired_by_a_run_or_named_by_uninstall() {
     for backend in BOTH {
         let crashed = Scene::new(backend, &[".git/config", "secret/key"]);
         let policy = crashed.policy(|flags| {
-            flags.hide.extend((backend == Backend::Elevated).then(|| "secret".into()))
+            flags.hide.extend((backend == BackendName::Elevated).then(|| "secret".into()))
         });
         let (plan, before) = (crashed.plan(&policy, backend).unwrap(), crashed.descriptors());
         drop(crashed.launch(plan.clone()).unwrap());
@@ -80,13 +80,13 @@ fn any_damage_is_repaired_by_a_run_or_named_by_uninstall() {
 
 #[test]
 fn a_record_that_cannot_be_read_is_rebuilt() {
-    let scene = Scene::new(Backend::Unelevated, &["file"]);
+    let scene = Scene::new(BackendName::Unelevated, &["file"]);
     let policy = scene.policy(|_| ());
-    scene.run(&policy, Backend::Unelevated);
+    scene.run(&policy, BackendName::Unelevated);
     scene.edit(&scene.shelf("grants")[0], |list| *list = Descriptor::only([]));
     scene.overwrite(&scene.shelf("grants")[1], BAD_SECTOR);
     assert_eq!(scene.damaged_records().len(), 2);
-    scene.run(&policy, Backend::Unelevated);
+    scene.run(&policy, BackendName::Unelevated);
     assert!(scene.has_said("rebuilding") && scene.damaged_records().is_empty());
 }
 
@@ -111,28 +111,28 @@ fn after_the_journal_is_deleted_one_run_lets_uninstall_find_every_policys_entrie
 
 #[test]
 fn a_damaged_note_of_a_dead_run_is_reported_and_its_files_are_still_reclaimed() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     let (policy, made) = (scene.policy(|_| ()), scene.workspace.join("made"));
-    let run = scene.start(&policy, Backend::Elevated).unwrap();
+    let run = scene.start(&policy, BackendName::Elevated).unwrap();
     scene.as_command(&run).create(&made, Shape::File, None).unwrap();
     drop(run);
     scene.overwrite(&scene.shelf("runs")[0], b"{");
 
-    scene.run(&policy, Backend::Elevated);
+    scene.run(&policy, BackendName::Elevated);
     assert!(scene.has_said("is damaged") && scene.shelf("runs").is_empty());
     assert_eq!(scene.descriptor(&made).owner, Some(scene.user.clone()));
 }
 
 #[test]
 fn doctor_lifts_a_hide_whose_record_is_damaged() {
-    let scene = Scene::new(Backend::Elevated, &[".env"]);
+    let scene = Scene::new(BackendName::Elevated, &[".env"]);
     let [hiding, plain] =
         [vec![".env".into()], vec![]].map(|paths| scene.policy(|flags| flags.hide = paths));
-    drop(scene.start(&hiding, Backend::Elevated).unwrap());
+    drop(scene.start(&hiding, BackendName::Elevated).unwrap());
     scene.overwrite(&scene.shelf("leases")[0], b"");
 
     let (run, file) =
-        (scene.start(&plain, Backend::Elevated).unwrap(), scene.workspace.join(".env"));
+        (scene.start(&plain, BackendName::Elevated).unwrap(), scene.workspace.join(".env"));
     assert!(!scene.can_read(&run, &file));
     assert_eq!(scene.audit(&run.plan, Intent::Edit), [file]);
     assert_follows_policy(&scene, &run, ());

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io;
 
-use hedgerow_policy::{Backend, Result};
+use hedgerow_policy::{BackendName, Result};
 
 use super::assert_refused;
 use crate::model::scene::Scene;
@@ -28,7 +28,7 @@ fn attempt(scene: &Scene, errors: &[i32]) -> (Result<()>, usize) {
 
 #[test]
 fn each_error_has_a_cause_and_a_remedy() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     for (code, cause, remedy) in [
         (5, "may not run hedgerow-runner.exe", "AppLocker"),
         (1056, "still starting", "try again"),
@@ -48,7 +48,7 @@ fn each_error_has_a_cause_and_a_remedy() {
 
 #[test]
 fn a_bad_password_is_never_tried_again_until_setup_has_replaced_it() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     scene
         .world
         .directory
@@ -68,7 +68,7 @@ fn a_bad_password_is_never_tried_again_until_setup_has_replaced_it() {
 /// As when a run reads a new password just before setup gives it to the account.
 #[test]
 fn a_good_password_that_was_once_refused_works_again_after_setup() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     assert!(attempt(&scene, &[1326]).0.is_err() && attempt(&scene, &[]).0.is_err());
     scene.with_acls(|manager| forget_refusals(manager.journal)).unwrap();
     assert_eq!(attempt(&scene, &[]), (Ok(()), 1));

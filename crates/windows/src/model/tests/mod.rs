@@ -21,7 +21,7 @@ use std::fmt::Debug;
 use std::path::Path;
 
 use fastrand::Rng;
-use hedgerow_policy::{Backend, Result};
+use hedgerow_policy::{BackendName, Result};
 
 use super::scene::{BOTH, Marks, Run, Scene};
 use crate::file_system::Shape;
@@ -33,7 +33,7 @@ fn cases(usual: u64) -> std::ops::Range<u64> {
 }
 
 /// Calls `test` with `count` generated scenes for each back end, and a name for each case.
-fn each_scene(count: u64, test: impl Fn(Scene, Backend, &mut Rng, &dyn Debug)) {
+fn each_scene(count: u64, test: impl Fn(Scene, BackendName, &mut Rng, &dyn Debug)) {
     for (backend, seed) in cases(count).flat_map(|seed| BOTH.map(|backend| (backend, seed))) {
         let random = &mut Rng::with_seed(seed);
         test(Scene::generate(backend, random), backend, random, &(backend, seed));
@@ -41,7 +41,7 @@ fn each_scene(count: u64, test: impl Fn(Scene, Backend, &mut Rng, &dyn Debug)) {
 }
 
 /// Each back end, with each way of inheriting.
-fn variants() -> impl Iterator<Item = (Backend, Marks)> {
+fn variants() -> impl Iterator<Item = (BackendName, Marks)> {
     BOTH.into_iter().flat_map(|backend| Marks::BOTH.map(|marks| (backend, marks)))
 }
 

@@ -1,6 +1,6 @@
 //! What the filters leave to each account.
 
-use hedgerow_policy::{Backend, Network};
+use hedgerow_policy::{BackendName, Network};
 
 use super::assert_refused;
 use crate::model::filters::{Caller, Quirk, Traffic};
@@ -8,7 +8,7 @@ use crate::model::scene::Scene;
 use crate::security::Sid;
 use crate::setup::SetupOptions;
 use crate::setup::enrolment::Enrolment;
-use crate::setup::network::{Form, Layer, PortRange};
+use crate::setup::network::{FilterLayer, Form, PortRange};
 
 const TCP: u8 = 6;
 const UDP: u8 = 17;
@@ -16,8 +16,9 @@ const UDP: u8 = 17;
 fn attempts(ports: &[u16]) -> Vec<Traffic> {
     let mut attempts = Vec::new();
     for (is_v6, is_loopback) in [(false, false), (false, true), (true, false), (true, true)] {
-        for (layer, protocol) in
-            [Layer::Connect, Layer::Accept].map(|layer| [(layer, TCP), (layer, UDP)]).concat()
+        for (layer, protocol) in [FilterLayer::Connect, FilterLayer::Accept]
+            .map(|layer| [(layer, TCP), (layer, UDP)])
+            .concat()
         {
             attempts.extend(ports.iter().map(|&port| Traffic {
                 layer,
@@ -59,7 +60,7 @@ impl Scene {
 
 #[test]
 fn the_offline_account_reaches_only_the_open_loopback_ports() {
-    let scene = Scene::new(Backend::Unelevated, &[]);
+    let scene = Scene::new(BackendName::Unelevated, &[]);
     scene
         .set_up(
             &Sid::example(1002),
@@ -99,7 +100,7 @@ fn the_offline_account_reaches_only_the_open_loopback_ports() {
             [(false, 1, false), (true, 58, false), (false, TCP, true), (true, UDP, true)]
         {
             let socket =
-                Traffic { layer: Layer::Bind, is_v6, is_loopback: false, protocol, port: 0 };
+                Traffic { layer: FilterLayer::Bind, is_v6, is_loopback: false, protocol, port: 0 };
             assert_eq!(
                 directory.permits(&scene.caller(&accounts.offline), socket),
                 is_allowed,
@@ -125,13 +126,13 @@ fn the_offline_account_reaches_only_the_open_loopback_ports() {
 
 #[test]
 fn a_command_runs_as_the_offline_account_unless_the_network_is_on() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     for (access, allow) in [(None, None), (Some(false), Some("*")), (Some(true), None)] {
         let policy = scene.policy(|flags| {
             flags.network.access = access;
             flags.network.allow.extend(allow.map(|rule| rule.parse().unwrap()));
         });
-        let run = scene.start(&policy, Backend::Elevated).unwrap();
+        let run = scene.start(&policy, BackendName::Elevated).unwrap();
         assert_eq!(scene.is_offline(run.token.user()), access != Some(true));
     }
 }
@@ -169,7 +170,7 @@ fn disguises(scene: &Scene) -> [(&'static str, Caller); 5] {
 
 #[test]
 fn a_token_that_sheds_its_account_evades_the_positive_filters_and_not_the_negated() {
-    let scene = Scene::new(Backend::Unelevated, &[]);
+    let scene = Scene::new(BackendName::Unelevated, &[]);
     let policy = scene.policy(|_| ());
     for (options, holds) in [
         (account_filters_only(), false),
@@ -184,7 +185,7 @@ fn a_token_that_sheds_its_account_evades_the_positive_filters_and_not_the_negate
                 "{name}"
             );
         }
-        let run = scene.start(&policy, Backend::Elevated).unwrap();
+        let run = scene.start(&policy, BackendName::Elevated).unwrap();
         let note = run.prepared.guarantees.network.note.as_ref().unwrap();
         assert_eq!(note.contains("evade the filters"), !holds, "{note}");
         assert!(scene.blocks(&Caller::of(&run.token)));
@@ -194,7 +195,7 @@ fn a_token_that_sheds_its_account_evades_the_positive_filters_and_not_the_negate
 
 #[test]
 fn no_other_token_of_a_normal_machine_is_blocked() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     scene.set_up(&Sid::example(1002), &SetupOptions::default()).unwrap();
     let online = scene.policy(|flags| flags.network.access = Some(true));
     let command = |backend| Caller::of(&scene.start(&online, backend).unwrap().token);
@@ -226,8 +227,8 @@ fn no_other_token_of_a_normal_machine_is_blocked() {
                 logon,
             ]),
         ),
-        ("an online command", command(Backend::Elevated)),
-        ("an unelevated command", command(Backend::Unelevated)),
+        ("an online command", command(BackendName::Elevated)),
+        ("an unelevated command", command(BackendName::Unelevated)),
     ];
     assert_eq!(scene.enrolment().departures.form(), Form::Negated);
     for (name, caller) in tokens {
@@ -241,17 +242,22 @@ fn setup_keeps_the_strictest_filters_that_work_and_says_which() {
     for (quirk, form, words) in [
         (RejectsNegation, Form::BothWays, "can evade the filters: the trial failed"),
         (NegationMatchesAll, Form::BothWays, "an administrator could not reach"),
-        (NegationMatchesAllAt(Layer::Accept), Form::BothWays, "an administrator could not reach"),
+        (
+            NegationMatchesAllAt(FilterLayer::Accept),
+            Form::BothWays,
+            "an administrator could not reach",
+        ),
         (NegationMatchesNone, Form::BothWays, "with its SID disabled reached"),
         (RejectsInbound, Form::Outbound, "outbound connections only"),
         (NeverFlagsLoopback, Form::Outbound, "HedgerowOffline-1001 could not reach"),
         (BlocksLoopback, Form::BothWays, "HedgerowOffline-1001 could not reach"),
     ] {
         // On a new machine, and on one that has changed since its setup.
-        for earlier in [Backend::Unelevated, Backend::Elevated] {
+        for earlier in [BackendName::Unelevated, BackendName::Elevated] {
             let scene = Scene::new(earlier, &[]);
             scene.world.directory.borrow_mut().quirk = Some(quirk);
-            if earlier == Backend::Elevated && matches!(quirk, RejectsNegation | RejectsInbound) {
+            if earlier == BackendName::Elevated && matches!(quirk, RejectsNegation | RejectsInbound)
+            {
                 scene.world.directory.borrow_mut().filters.clear();
             }
             scene.install().unwrap();
@@ -266,7 +272,7 @@ fn setup_keeps_the_strictest_filters_that_work_and_says_which() {
             assert!(quirk == BlocksLoopback || scene.never_blocks(&scene.caller(&scene.user)));
             for traffic in attempts(&[443, 50_000]) {
                 let is_open = (traffic.is_loopback && traffic.port == 50_000)
-                    || (form == Form::Outbound && traffic.layer == Layer::Accept);
+                    || (form == Form::Outbound && traffic.layer == FilterLayer::Accept);
                 let is_open = is_open && quirk != BlocksLoopback;
                 assert_eq!(directory.permits(&offline, traffic), is_open, "{quirk:?} {traffic:?}");
             }
@@ -276,7 +282,7 @@ fn setup_keeps_the_strictest_filters_that_work_and_says_which() {
 
 #[test]
 fn filters_that_would_disconnect_the_machine_outlast_no_failure_or_crash() {
-    let scene = Scene::new(Backend::Unelevated, &[]);
+    let scene = Scene::new(BackendName::Unelevated, &[]);
     scene.set_up(&scene.user, &account_filters_only()).unwrap();
     scene.world.directory.borrow_mut().quirk = Some(Quirk::NegationMatchesAll);
     let options = SetupOptions { ports: vec!["5432".parse().unwrap()], ..SetupOptions::default() };
@@ -288,7 +294,7 @@ fn filters_that_would_disconnect_the_machine_outlast_no_failure_or_crash() {
 
 #[test]
 fn the_record_never_claims_stricter_filters_than_there_are() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     scene.at_every_fault(
         |scene| scene.set_up(&scene.user, &account_filters_only()).is_ok(),
         |scene, fault| {

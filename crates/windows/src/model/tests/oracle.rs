@@ -63,7 +63,7 @@ pub(super) fn wrong_changes(scene: &Scene, run: &Run) -> Vec<Mismatch> {
 pub(super) fn wrong_reads(scene: &Scene, run: &Run) -> Vec<Mismatch> {
     let (disk, policy) = (scene.world.disk.borrow(), run.plan.policy);
     let is_named = |path: &Path| {
-        policy.shown.iter().any(|shown| *shown != scene.home && path.starts_with(shown))
+        policy.visible.iter().any(|visible| *visible != scene.home && path.starts_with(visible))
     };
     let is_wrong = |path: &PathBuf| {
         let can = disk.may(&run.token, rights::READ_DATA, path);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use hedgerow_policy::Backend;
+use hedgerow_policy::BackendName;
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use crate::acl::reading::{self, Progress};
@@ -34,7 +34,7 @@ const UNREADABLE: [&str; 9] = [
 ];
 
 fn profile(marks: Marks) -> Scene {
-    let scene = Scene::with(Backend::Elevated, IN_PROFILE, marks, &[]);
+    let scene = Scene::with(BackendName::Elevated, IN_PROFILE, marks, &[]);
     let paths = READABLE.iter().chain(&UNREADABLE).map(|path| scene.home.join(path));
     paths.filter(|path| !path.exists()).for_each(|path| scene.add(&path));
     let users_alone = Descriptor::only([Ace::allow(&scene.user, rights::ALL, inherit::NONE)]);
@@ -65,7 +65,7 @@ fn tools_and_settings_become_readable_and_secrets_do_not() {
     for marks in Marks::BOTH {
         let scene = profile(marks);
         let (policy, before) = (scene.policy(|_| ()), scene.descriptors());
-        let run = scene.start(&policy, Backend::Elevated).unwrap();
+        let run = scene.start(&policy, BackendName::Elevated).unwrap();
         assert!(!scene.can_read(&run, &scene.home.join(READABLE[0])));
         scene.grant_reading(&run.plan).unwrap();
         assert_granted(&scene, marks);
@@ -93,7 +93,7 @@ fn tools_and_settings_become_readable_and_secrets_do_not() {
 fn a_finished_task_starts_no_worker_until_the_profile_has_a_new_child() {
     let scene = profile(Marks::Present);
     let policy = scene.policy(|_| ());
-    let plan = scene.plan(&policy, Backend::Elevated).unwrap();
+    let plan = scene.plan(&policy, BackendName::Elevated).unwrap();
     scene.grant_reading(&plan).unwrap();
     scene.world.expect(None);
     scene.grant_reading(&plan).unwrap();
@@ -110,7 +110,7 @@ fn a_finished_task_starts_no_worker_until_the_profile_has_a_new_child() {
 fn work_that_was_cut_short_anywhere_is_resumed_or_undone() {
     let scene = profile(Marks::Present);
     let policy = scene.policy(|_| ());
-    let (plan, before) = (scene.plan(&policy, Backend::Elevated).unwrap(), scene.descriptors());
+    let (plan, before) = (scene.plan(&policy, BackendName::Elevated).unwrap(), scene.descriptors());
     let granted: BTreeMap<_, _> = {
         let whole = scene.clone();
         whole.grant_reading(&plan).unwrap();
@@ -142,7 +142,7 @@ fn a_command_starts_while_the_worker_is_busy() {
     // The model fails a test that would wait for a lock.
     let _worker =
         scene.with_acls(|manager| manager.journal.lock("reading", Locking::Exclusive)).unwrap();
-    let run = scene.start(&policy, Backend::Elevated).unwrap();
+    let run = scene.start(&policy, BackendName::Elevated).unwrap();
     scene.grant_reading(&run.plan).unwrap();
     assert!(scene.with_acls(|manager| reading::is_working(manager.journal)).unwrap());
     assert_eq!(progress(&scene).done, 0);
@@ -159,7 +159,7 @@ fn what_cannot_be_granted_is_passed_over_and_shown() {
         *list = Descriptor::only([Ace::allow(&scene.user, rights::MODIFY, 0)])
     });
     let policy = scene.policy(|_| ());
-    scene.grant_reading(&scene.plan(&policy, Backend::Elevated).unwrap()).unwrap();
+    scene.grant_reading(&scene.plan(&policy, BackendName::Elevated).unwrap()).unwrap();
     assert_eq!(progress(&scene).skipped, [cloud, foreign].map(|path| path.display().to_string()));
     assert_granted(&scene, ());
 }
@@ -171,7 +171,7 @@ fn a_damaged_task_is_posted_again() {
     for name in ["reading.json", "reading-progress.json"] {
         scene.add(&scene.journal_folder().join(name));
     }
-    scene.grant_reading(&scene.plan(&policy, Backend::Elevated).unwrap()).unwrap();
+    scene.grant_reading(&scene.plan(&policy, BackendName::Elevated).unwrap()).unwrap();
     assert_granted(&scene, ());
 }
 
@@ -183,14 +183,14 @@ fn only_the_top_of_a_system_folder_is_looked_at() {
     scene.edit(&system.join("Hedgerow"), |list| *list = users_alone.for_child(true, &scene.user));
     scene.edit(&system, |list| *list = users_alone);
     let inside = scene.descriptor(&system.join("Hedgerow"));
-    scene.grant_reading(&scene.plan(&policy, Backend::Elevated).unwrap()).unwrap();
+    scene.grant_reading(&scene.plan(&policy, BackendName::Elevated).unwrap()).unwrap();
     assert!(scene.accounts_may(rights::READ_DATA, &system));
     assert_eq!(scene.descriptor(&system.join("Hedgerow")), inside);
 }
 
 #[test]
 fn every_stop_on_the_way_through_a_linked_path_entry_opens_before_the_command_starts() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     let at = |path: &str| scene.home.join("AppData").join(path);
     for path in ["Roaming/manager/v20/bin/node.exe", "Roaming/manager/aliases/", "Local/Tool/data"]
     {
@@ -211,9 +211,9 @@ fn every_stop_on_the_way_through_a_linked_path_entry_opens_before_the_command_st
     assert_eq!(are_open(&scene), [false; 5]);
 
     let in_background = scene.clone();
-    in_background.grant_reading(&scene.plan(&policy, Backend::Elevated).unwrap()).unwrap();
+    in_background.grant_reading(&scene.plan(&policy, BackendName::Elevated).unwrap()).unwrap();
     assert!(in_background.accounts_may(rights::READ_DATA, &at("Roaming/manager/v20/bin/node.exe")));
-    scene.run(&policy, Backend::Elevated);
+    scene.run(&policy, BackendName::Elevated);
     for scene in [scene.clone(), in_background] {
         assert_eq!(are_open(&scene), [true; 5]);
         assert!(!scene.accounts_may(rights::READ_DATA, &at("Local/Tool/data")));
@@ -224,12 +224,13 @@ fn every_stop_on_the_way_through_a_linked_path_entry_opens_before_the_command_st
 
 #[test]
 fn a_path_entry_that_a_command_could_have_redirected_opens_nothing() {
-    let scene = Scene::with(Backend::Elevated, "Users/me/AppData/Local/Tool", Marks::Present, &[]);
+    let scene =
+        Scene::with(BackendName::Elevated, "Users/me/AppData/Local/Tool", Marks::Present, &[]);
     let private = scene.home.join("AppData/Roaming/mail/inbox");
     scene.add(&private);
     scene.link(&scene.workspace.join("bin"), private.parent().unwrap());
     let policy = scene.policy(|_| ());
-    let run = scene.start(&policy, Backend::Elevated).unwrap();
+    let run = scene.start(&policy, BackendName::Elevated).unwrap();
     scene.grant_reading(&run.plan).unwrap();
     assert!(private.ancestors().take(2).all(|path| !scene.accounts_may(rights::READ_DATA, path)));
 }
@@ -239,7 +240,7 @@ fn the_worker_stops_in_the_middle_of_a_tree_and_resumes_later() {
     let scene = Rc::new(profile(Marks::Present));
     scene.fill(&scene.home.join("AppData/Local/Tool/bin"), 20_000);
     let policy = scene.policy(|_| ());
-    let plan = scene.plan(&policy, Backend::Elevated).unwrap();
+    let plan = scene.plan(&policy, BackendName::Elevated).unwrap();
     let (same, stopper) = (Rc::downgrade(&scene), Rc::new(std::cell::Cell::new(None)));
     let held = Rc::clone(&stopper);
     let ask_to_stop = move || {

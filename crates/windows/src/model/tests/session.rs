@@ -1,7 +1,7 @@
 //! Whether a command can start in the user's session, in each form of launching.
 
 use hedgerow_backend::checkup::Fallbacks;
-use hedgerow_policy::Backend;
+use hedgerow_policy::BackendName;
 
 use crate::model::access::{Token, logon};
 use crate::model::scene::{BOTH, Scene};
@@ -14,12 +14,12 @@ use crate::security::{Descriptor, Sid, rights};
 /// A command's token and its desktop, in `forms`, with `rules` as its policy's SIDs.
 fn command(
     scene: &Scene,
-    backend: Backend,
+    backend: BackendName,
     forms: &Fallbacks,
     rules: &[Sid],
 ) -> (Token, Descriptor) {
     let mut who = scene.principals();
-    who.accounts.take_if(|_| backend == Backend::Unelevated);
+    who.accounts.take_if(|_| backend == BackendName::Unelevated);
     let account = who.accounts.as_ref().map(|accounts| &accounts.offline);
     let restriction = Restriction::new(&who, rules, &Sid::synthetic(&[b"run"]));
     let restriction = restriction.in_forms(forms, account, &[logon()]);
@@ -35,7 +35,7 @@ fn admitted(scene: &Scene, on_station: u32) -> Session {
     session
 }
 
-fn every_choice(backend: Backend) -> impl Iterator<Item = Fallbacks> {
+fn every_choice(backend: BackendName) -> impl Iterator<Item = Fallbacks> {
     let table = departures(backend);
     (0..1 << table.len()).map(move |bits: u32| {
         (0..table.len()).filter(|index| bits >> index & 1 == 1).map(|index| table[index]).collect()
@@ -44,17 +44,17 @@ fn every_choice(backend: Backend) -> impl Iterator<Item = Fallbacks> {
 
 #[test]
 fn a_station_without_the_right_to_sign_out_starts_nothing() {
-    let (scene, strict) = (Scene::new(Backend::Elevated, &[]), Fallbacks::default());
-    let (token, desktop) = command(&scene, Backend::Elevated, &strict, &[]);
+    let (scene, strict) = (Scene::new(BackendName::Elevated, &[]), Fallbacks::default());
+    let (token, desktop) = command(&scene, BackendName::Elevated, &strict, &[]);
     assert!(!admitted(&scene, 0x2_032B).starts_user32(&token, &desktop));
     assert!(admitted(&scene, station_rights(&strict)).starts_user32(&token, &desktop));
 }
 
 #[test]
 fn every_choice_of_forms_starts_and_opens_only_what_it_says() {
-    let scene = Scene::new(Backend::Elevated, &[]);
-    for forms in every_choice(Backend::Elevated) {
-        let (token, desktop) = command(&scene, Backend::Elevated, &forms, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
+    for forms in every_choice(BackendName::Elevated) {
+        let (token, desktop) = command(&scene, BackendName::Elevated, &forms, &[]);
         let session = admitted(&scene, station_rights(&forms));
         assert!(
             session.starts_user32(&token, &desktop) && session.can_name_objects(&token),
@@ -70,12 +70,12 @@ fn every_choice_of_forms_starts_and_opens_only_what_it_says() {
 
 #[test]
 fn where_nothing_can_be_granted_only_the_logon_sid_helps() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     let session = Session::at_the_screen(&scene.user);
     for backend in BOTH {
         for forms in every_choice(backend) {
             let (token, desktop) = command(&scene, backend, &forms, &[]);
-            let keeps_logon = backend == Backend::Unelevated || forms.has(&NO_LOGON_SID);
+            let keeps_logon = backend == BackendName::Unelevated || forms.has(&NO_LOGON_SID);
             assert_eq!(session.starts_user32(&token, &desktop), keeps_logon, "{forms:?}");
             assert_eq!(session.can_name_objects(&token), keeps_logon, "{forms:?}");
         }
@@ -84,7 +84,7 @@ fn where_nothing_can_be_granted_only_the_logon_sid_helps() {
 
 #[test]
 fn a_wider_grant_is_narrowed_again_and_withdrawn_whole() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     let narrow = station_rights(&Fallbacks::default());
     let mut station =
         admitted(&scene, station_rights(&[&NARROW_STATION].into_iter().collect())).station;

@@ -1,6 +1,6 @@
 //! `hedgerow setup`, and its removal.
 
-use hedgerow_policy::{Backend, Result};
+use hedgerow_policy::{BackendName, Result};
 
 use super::assert_refused;
 use super::oracle::{assert_follows_policy, assert_restored};
@@ -78,7 +78,7 @@ impl Scene {
 }
 
 fn fresh() -> Scene {
-    Scene::new(Backend::Unelevated, &["file"])
+    Scene::new(BackendName::Unelevated, &["file"])
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn a_second_setup_changes_nothing_and_removal_restores_the_start() {
     assert_eq!(scene.world.changes(), 0);
     assert!(scene.said.take().iter().all(|line| line.starts_with("already done: ")));
 
-    let run = scene.start(&policy, Backend::Elevated).unwrap();
+    let run = scene.start(&policy, BackendName::Elevated).unwrap();
     scene.world.directory.borrow_mut().profiles.insert(run.token.user().clone());
     scene.grant_reading(&run.plan).unwrap();
     scene.finish(run, &[]).unwrap();
@@ -137,7 +137,7 @@ fn setup_and_removal_converge_after_a_fault_at_any_step() {
 
 #[test]
 fn setup_repairs_whatever_has_been_changed() {
-    let sound = Scene::new(Backend::Elevated, &[]);
+    let sound = Scene::new(BackendName::Elevated, &[]);
     let (installation, accounts) =
         (sound.installation(&sound.user), sound.principals().accounts.unwrap());
     let offline = "HedgerowOffline-1001";
@@ -182,7 +182,7 @@ fn setup_repairs_whatever_has_been_changed() {
 
 #[test]
 fn a_password_that_others_could_read_is_replaced() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     let file = scene.installation(&scene.user).password_file(Role::Online);
     scene.edit(&file, |list| {
         list.add(&[Ace::allow(&Sid::USERS, rights::READ_AND_EXECUTE, inherit::NONE)])
@@ -196,7 +196,7 @@ fn a_password_that_others_could_read_is_replaced() {
 
 #[test]
 fn a_dry_run_needs_no_administrator_and_changes_nothing() {
-    for (scene, is_removal) in [(fresh(), false), (Scene::new(Backend::Elevated, &[]), true)] {
+    for (scene, is_removal) in [(fresh(), false), (Scene::new(BackendName::Elevated, &[]), true)] {
         scene.world.expect(None);
         let outcome = scene.administer(&scene.user, true, |setup| {
             let setup = crate::setup::Provisioner { machine: &scene.as_user(), ..setup };
@@ -217,9 +217,9 @@ fn a_dry_run_needs_no_administrator_and_changes_nothing() {
 fn a_second_user_neither_breaks_the_first_nor_reaches_their_files() {
     // The second of these would get the same number in the accounts' names.
     for other in [Sid::example(1002), Sid::example(11_001)] {
-        let scene = Scene::new(Backend::Elevated, &["file"]);
+        let scene = Scene::new(BackendName::Elevated, &["file"]);
         let policy = scene.policy(|_| ());
-        let run = scene.start(&policy, Backend::Elevated).unwrap();
+        let run = scene.start(&policy, BackendName::Elevated).unwrap();
         scene.grant_reading(&run.plan).unwrap();
         let (before, first) = (scene.descriptors(), scene.directory());
 
@@ -267,7 +267,7 @@ fn an_account_that_is_not_hedgerows_is_left_alone() {
 
 #[test]
 fn removal_clears_up_after_accounts_that_were_deleted_by_hand() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     scene.world.directory.replace_with(|all| Directory {
         hidden: all.hidden.clone(),
         filters: all.filters.clone(),
@@ -318,7 +318,7 @@ fn helpers_that_a_command_could_have_changed_are_refused() {
     let [built, disguised, open, fine] =
         ["src/ws/target", "src/ws/disguised", "open", "fine"].map(|path| scene.home.join(path));
     let policy = scene.policy(|_| ());
-    scene.run(&policy, Backend::Unelevated);
+    scene.run(&policy, BackendName::Unelevated);
     let private = Descriptor::only([Ace::allow(&Sid::ADMINISTRATORS, rights::ALL, inherit::TREE)]);
     scene.world.disk.borrow_mut().put(&disguised, Shape::Folder, &scene.user, Some(private));
     for folder in [&built, &disguised, &open, &fine] {
@@ -344,7 +344,7 @@ fn helpers_that_a_command_could_have_changed_are_refused() {
 
 #[test]
 fn a_removal_goes_on_past_any_one_failure() {
-    let sound = Scene::new(Backend::Elevated, &[]);
+    let sound = Scene::new(BackendName::Elevated, &[]);
     let whole = sound.clone();
     whole.world.expect(None);
     whole.remove(&sound.user).unwrap();
@@ -360,7 +360,7 @@ fn a_removal_goes_on_past_any_one_failure() {
 
 #[test]
 fn a_profile_that_will_not_go_is_named_and_stops_nothing() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     scene.world.directory.borrow_mut().holds_profiles = true;
     scene.remove(&scene.user).unwrap();
     assert!(scene.has_said("note: cannot delete the profile of HedgerowOffline-1001"));
@@ -379,7 +379,7 @@ fn logon_rules_that_would_stop_the_runner_are_given_up() {
 
 #[test]
 fn setup_works_after_a_trial_run_in_the_unpacked_folder_unless_a_helper_has_changed() {
-    let scene = Scene::new(Backend::Unelevated, &[RUNNER, SETUP]);
+    let scene = Scene::new(BackendName::Unelevated, &[RUNNER, SETUP]);
     let (runner, setup) = (scene.workspace.join(RUNNER), scene.workspace.join(SETUP));
     scene.world.disk.borrow_mut().programs.clone_from(&scene.workspace);
     scene.overwrite(&runner, b"the runner");
@@ -393,7 +393,7 @@ fn setup_works_after_a_trial_run_in_the_unpacked_folder_unless_a_helper_has_chan
         })
     };
     let policy = scene.policy(|_| ());
-    scene.run(&policy, Backend::Unelevated);
+    scene.run(&policy, BackendName::Unelevated);
     set_up(&scene).unwrap();
     scene.assert_sound(&scene.user);
     let installation = scene.installation(&scene.user);
@@ -403,7 +403,10 @@ fn setup_works_after_a_trial_run_in_the_unpacked_folder_unless_a_helper_has_chan
         let scene = scene.clone();
         scene.overwrite(&helper, b"a command's own");
         // A later run must not vouch for it, under any policy.
-        scene.run(&scene.policy(|flags| flags.protect = vec!["other".into()]), Backend::Elevated);
+        scene.run(
+            &scene.policy(|flags| flags.protect = vec!["other".into()]),
+            BackendName::Elevated,
+        );
         assert_refused(set_up(&scene), &["could have changed", "afresh"]);
         let for_removal = scene.with_acls(|acls| Helpers::for_removal(acls.journal, &installation));
         assert!(matches!(for_removal, Ok(Helpers::Copied(copies)) if copies[0].1.is_empty()));

@@ -1,6 +1,6 @@
 //! What a command's token reaches besides files. Other objects' rights are modelled by a file's.
 
-use hedgerow_policy::Backend;
+use hedgerow_policy::BackendName;
 
 use crate::model::access::logon;
 use crate::model::scene::{BOTH, Scene};
@@ -28,15 +28,15 @@ fn a_command_can_use_the_objects_that_it_creates_and_another_run_cannot_write_th
         // As named pipes, Git Bash and Python's temp folders have it: the unelevated limit.
         let creator = own.token.user();
         let private = object(Descriptor::only([Ace::allow_all(creator)]), creator);
-        assert_eq!(own.token.may(READ_AND_WRITE, &private), backend == Backend::Elevated);
+        assert_eq!(own.token.may(READ_AND_WRITE, &private), backend == BackendName::Elevated);
     }
 }
 
 #[test]
 fn a_command_can_open_neither_the_runner_nor_the_users_processes() {
-    let scene = Scene::new(Backend::Elevated, &[]);
+    let scene = Scene::new(BackendName::Elevated, &[]);
     let (policy, who) = (scene.policy(|_| ()), scene.principals());
-    let command = scene.start(&policy, Backend::Elevated).unwrap().token;
+    let command = scene.start(&policy, BackendName::Elevated).unwrap().token;
     let (account, runners) = (command.user(), scene.world.token_of(command.user()));
 
     let runner = object(runner_dacl(&who), account);

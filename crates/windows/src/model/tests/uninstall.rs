@@ -1,6 +1,6 @@
 //! Taking every entry away again, after the user has gone on working.
 
-use hedgerow_policy::{Backend, Mode};
+use hedgerow_policy::{BackendName, Mode};
 
 use super::oracle::{assert_follows_policy, assert_restored};
 use super::{assert_refused, variants};
@@ -32,9 +32,9 @@ fn others_edits_are_kept() {
 
 #[test]
 fn a_dry_run_names_each_tree_and_changes_nothing() {
-    let scene = Scene::new(Backend::Elevated, &[".git/config"]);
+    let scene = Scene::new(BackendName::Elevated, &[".git/config"]);
     let policy = scene.policy(|_| ());
-    scene.run(&policy, Backend::Elevated);
+    scene.run(&policy, BackendName::Elevated);
     scene.world.expect(None);
     scene.with_acls(|manager| manager.undo_all(true, || Ok(()))).unwrap();
     assert_eq!(scene.world.changes(), 0);
@@ -50,9 +50,9 @@ fn a_dry_run_names_each_tree_and_changes_nothing() {
 
 #[test]
 fn it_is_refused_while_a_command_runs() {
-    let scene = Scene::new(Backend::Unelevated, &[".git/config"]);
+    let scene = Scene::new(BackendName::Unelevated, &[".git/config"]);
     let policy = scene.policy(|_| ());
-    let run = scene.start(&policy, Backend::Unelevated).unwrap();
+    let run = scene.start(&policy, BackendName::Unelevated).unwrap();
     assert_refused(scene.undo(), &["still running"]);
     assert_follows_policy(&scene, &run, ());
 }
@@ -78,21 +78,21 @@ fn a_tree_that_was_moved_is_found_even_if_another_has_taken_its_place() {
 
 #[test]
 fn a_root_behind_a_folder_that_cannot_be_listed_is_reached() {
-    let scene = Scene::new(Backend::Unelevated, &["closed/root/file"]);
+    let scene = Scene::new(BackendName::Unelevated, &["closed/root/file"]);
     let policy = scene.policy(|flags| flags.writable_roots = vec!["closed/root".into()]);
     scene.edit(&scene.workspace.join("closed"), |list| *list = Descriptor::only([]));
     let before = scene.descriptors();
-    scene.run(&policy, Backend::Unelevated);
+    scene.run(&policy, BackendName::Unelevated);
     scene.undo().unwrap();
     assert_restored(&scene, &before, ());
 }
 
 #[test]
 fn an_entry_that_cannot_be_removed_is_named_and_stays_on_record() {
-    let scene = Scene::new(Backend::Unelevated, &["file"]);
+    let scene = Scene::new(BackendName::Unelevated, &["file"]);
     let (policy, file) = (scene.policy(|_| ()), scene.workspace.join("file"));
     let before = scene.descriptors();
-    scene.run(&policy, Backend::Unelevated);
+    scene.run(&policy, BackendName::Unelevated);
     let granted = scene.descriptor(&file);
     scene.edit(&file, |list| {
         list.owner = Some(Sid::SYSTEM);
@@ -126,7 +126,7 @@ fn it_leaves_another_user_of_the_same_workspace_working() {
         let mine = scene.descriptor(&scene.workspace.join(".git/config"));
 
         let theirs = scene.clone().into_other_users();
-        if backend == Backend::Elevated {
+        if backend == BackendName::Elevated {
             theirs.set_up(&other, &SetupOptions::default()).unwrap();
         }
         theirs.run(&theirs.policy(|_| ()), backend);

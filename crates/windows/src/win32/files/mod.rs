@@ -132,14 +132,14 @@ fn retire(program: &Path) -> io::Result<()> {
 /// would ask for more than `access`, and so fail where only an owner's rights are left.
 pub(super) fn open_exactly(path: &Path, access: u32) -> io::Result<File> {
     let path = verbatim(path);
-    let native =
+    let nt_path =
         units(&path).strip_prefix(&*units(r"\\?\")).map(|rest| [&units(r"\??\"), rest].concat());
-    let native =
-        native.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it is on no local drive"))?;
+    let nt_path = nt_path
+        .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "it is on no local drive"))?;
     let (mut handle, mut outcome) = (null_mut(), IO_STATUS_BLOCK::default());
     let options = FILE_OPEN_REPARSE_POINT | FILE_OPEN_FOR_BACKUP_INTENT;
     // SAFETY: `name` is borrowed for the call, and the other pointers are to live locals.
-    let status = objects::with_name(native, |name| unsafe {
+    let status = objects::with_name(nt_path, |name| unsafe {
         NtOpenFile(&mut handle, access, name, &mut outcome, SHARING, options)
     })?;
     if status == STATUS_DELETE_PENDING {
