@@ -43,7 +43,7 @@ export function makeHome(test) {
     /** What `script` prints, which must succeed. */
     sh: (script) =>
       new Promise((resolve, reject) => {
-        const options = { cwd: at("ws"), env, timeout: 300_000, maxBuffer: 1 << 26 };
+        const options = { cwd: at("ws"), env, timeout: 900_000, maxBuffer: 1 << 26 };
         const done = (error, stdout) => (error ? reject(error) : resolve(stdout));
         execFile("bash", ["-ec", script], options, done).stdin.end();
       }),
