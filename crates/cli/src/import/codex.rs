@@ -92,10 +92,11 @@ pub(super) fn translate(text: &str, import: &mut Import) -> Result<()> {
     };
     network.apply(config.features.network_proxy, import)?;
     if cfg!(windows) {
-        import.settings.backend = config.windows.sandbox.map(|sandbox| match sandbox {
-            WindowsSandbox::Unelevated => Backend::Unelevated,
+        import.settings.backend = config.windows.sandbox.and_then(|sandbox| match sandbox {
+            // Hedgerow's lets a command delete files, which takes a choice of its own.
+            WindowsSandbox::Unelevated => None,
             // The nearest to an AppContainer: it too limits reads and the network.
-            WindowsSandbox::Elevated | WindowsSandbox::Mxc => Backend::Elevated,
+            WindowsSandbox::Elevated | WindowsSandbox::Mxc => Some(Backend::Elevated),
         });
     }
     config.shell_environment_policy.apply(import)?;
