@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use crate::run::{Run, Running};
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, Verdict};
 use crate::snapshot::{self, Snapshot};
 use crate::world::World;
 use crate::{OPTIONS, sized};
@@ -39,6 +39,9 @@ pub(crate) fn all() -> Vec<Scenario> {
     });
     let scenario = |((name, setting), index): ((String, Setting), u32)| {
         Scenario::new(name, move |world| {
+            if OPTIONS.unsupervised {
+                Verdict::Gap.because("where a call fails anyway, Landlock's error may come first");
+            }
             // Older kernels cannot guard that call, so a run withholds it.
             let trial = world.confined("", "sys openat2 AT_FDCWD file words:0 24");
             let has_openat2 = trial.last() != format!("failed {}", libc::ENOSYS);
