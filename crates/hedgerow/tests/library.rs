@@ -232,7 +232,11 @@ fn many_threads_leave_the_caller_as_it_was() {
                 "{} from {settled}",
                 resident_kibibytes()
             );
-            assert_eq!(fs::read_dir(home.path().join(".cache/hedgerow/runs")).unwrap().count(), 0);
+            // The shelves of empty folders are there for later runs.
+            let left = fs::read_dir(home.path().join(".cache/hedgerow/runs")).unwrap().flatten();
+            let is_shelf =
+                |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with("spares-");
+            assert_eq!(left.filter(|entry| !is_shelf(entry)).count(), 0);
         }
     });
 }

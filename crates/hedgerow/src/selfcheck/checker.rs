@@ -139,7 +139,7 @@ impl Checker<'_> {
         sources.flags.backend = Some(self.backend);
         sources.flags.timeout = Some(TIME_LIMIT);
         // The default policy hides the place that this variable names, as it would a real one.
-        sources.environment.insert("KUBECONFIG".into(), targets.hidden_folder().into());
+        sources.environment.insert("GNUPGHOME".into(), targets.hidden_folder().into());
         let (program, arguments) = (self.program.clone().into(), targets.arguments());
         let options = CommandOptions { program, arguments, ..CommandOptions::default() };
         let (policy, caches) = (sources.resolve()?.into(), Caches::default());

@@ -7,7 +7,7 @@ use std::net::TcpStream;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStringExt;
 
-use hedgerow_backend::Level;
+use hedgerow_backend::{Blank, Level};
 use hedgerow_policy::{BackendName, ErrorKind, Settings};
 
 use crate::fixture::{exited, file, on_a_mac};
@@ -93,7 +93,14 @@ fn a_program_that_cannot_start_is_told_from_one_that_fails() {
 #[test]
 fn the_proxy_wants_the_runs_secret_and_ends_with_it() {
     on_a_mac(|mac| {
-        let tree = mac.launch(mac.request("echo $HTTPS_PROXY; exec sleep 60")).unwrap().tree;
+        let mut request = mac.request("echo $HTTPS_PROXY; exec sleep 60");
+        let url = format!(
+            "http://:{}@127.0.0.1:{}",
+            Blank::ProxyPassword.mark(),
+            Blank::ProxyPort.mark()
+        );
+        request.description.environment.insert("HTTPS_PROXY".into(), url.into());
+        let tree = mac.launch(request).unwrap().tree;
         mac.await_saying("\n");
         let said = mac.said();
         let address = said.trim().trim_end_matches('/').rsplit_once('@').unwrap().1;
