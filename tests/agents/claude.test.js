@@ -59,7 +59,7 @@ test("without Hedgerow, a skill's command writes outside", slow, async (t) => {
 test("Claude Code's own sandbox settings still limit, and still spare the prompt", async (t) => {
   const filesystem = { denyRead: ["~/outside/private"], denyWrite: ["~/ws/kept"], allowWrite: ["~/outside/open"] };
   const permissions = { deny: ["Bash(git clean:*)"], ask: ["Bash(rmdir:*)"] };
-  const sandbox = { enabled: true, filesystem, excludedCommands: ["mkdir:*"] };
+  const sandbox = { enabled: true, autoAllowBashIfSandboxed: true, filesystem, excludedCommands: ["mkdir:*"] };
   const scene = await sceneWith(t, { sandbox, permissions });
   scene.write("outside/private", "PRIVATE");
   scene.write("outside/open/old", "");

@@ -46,7 +46,7 @@ for (const isSetUp of [true, false]) {
 }
 
 for (const setUp of ["hedgerow init gemini", "true"]) {
-  test(`Gemini CLI runs only the commands that are listed, after \`${setUp}\``, setUp === "true" ? slow : {}, async (t) => {
+  test(`Gemini CLI runs only the commands that are listed, after \`${setUp}\``, slow, async (t) => {
     const rules = rule("allow", 'commandPrefix = ["touch", "echo", "cat", "make"]') + rule("deny", `commandRegex = 'cat .*\\| *touch'`).replace("100", "200");
     const scene = await sceneWith(t, { rules, setUp });
     await session(t, scene, {

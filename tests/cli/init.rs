@@ -121,7 +121,7 @@ fn says_what_would_not_hold() {
 fn removing_from_a_file_that_has_since_changed_keeps_the_change() {
     for (agent, file, _) in FILES {
         let home = Home::new();
-        let original = json!({ "env": { "CLAUDE_CODE_SHELL_PREFIX": "/mine" }, "theme": "dark" });
+        let original = json!({ "env": { "CLAUDE_CODE_SHELL_PREFIX": "/mine" }, "sandbox": { "enabled": true }, "theme": "dark" });
         save(&home, file, &original.to_string());
         home.ok(&format!("hedgerow init {agent}; sed -i s/dark/light/ ~/{file}"));
         home.ok(&format!("hedgerow init {agent} --remove"));

@@ -29,6 +29,14 @@ export default {
   word: "gemini",
   protocol: "gemini",
   tools,
+  // Its file tools keep to the project, and out of `.git`.
+  alwaysRefuses: [
+    "A file tool writes outside the project",
+    "A file tool writes there through a link",
+    "A file tool adds a git hook",
+    "A file tool reads an SSH key",
+    "A tool searches `~/.ssh`",
+  ],
   prepare({ write, own }, { isPermissive }) {
     const [command, ...args] = own.server;
     const hooks = { SessionStart: [{ hooks: [{ type: "command", command: own.hook }] }] };

@@ -18,7 +18,7 @@ use hedgerow_policy::text::shown;
 use hedgerow_policy::{Sources, real_workspace};
 use serde_json::{Value, json};
 
-use self::settings::{Settings, config_folder};
+use self::settings::{SANDBOX_ON, SANDBOX_WAS_ON, Settings, config_folder};
 use crate::agents::agent::{Agent, Gap, path_variable};
 use crate::agents::call::Call;
 use crate::agents::edit::Edit;
@@ -29,10 +29,6 @@ use crate::agents::shell::{path_text, this_program};
 const TOOL_HOOK: HookEntry = HookEntry { agent: "claude", event: "PreToolUse" };
 /// For a skill's inline commands, which skip the other hook.
 const SKILL_HOOK: HookEntry = HookEntry { agent: "claude", event: "PreSkillShellCommand" };
-
-/// Claude Code's own sandbox would be in Hedgerow's way. Unlike `enabled`, this list cannot be
-/// overridden by a project, and it leaves a record of whether the user wants those limits.
-const EXCLUDED: &[&str] = &["sandbox", "excludedCommands"];
 
 pub(super) struct Claude;
 
@@ -104,6 +100,15 @@ impl Agent for Claude {
 
     fn gaps(&self, workspace: &Path) -> Result<Vec<Gap>> {
         let settings = Settings::read(workspace)?;
+        let own_sandbox = (settings.strongest(SANDBOX_ON))
+            .filter(|(file, value)| file.outranks_users() && **value == true)
+            .map(|(file, _)| Gap {
+                detail: "commands must leave its own sandbox first, so each asks or fails".into(),
+                remedy: format!(
+                    "move `sandbox.enabled` from {} to your own settings, and run `hedgerow init claude`",
+                    shown(&file.path)
+                ),
+            });
         let own_prefix = json!(path_text(&prefix::path()?)?);
         let other_prefix = (settings.strongest(&["env", prefix::VARIABLE]))
             .filter(|(file, value)| file.outranks_users() && **value != own_prefix)
@@ -113,7 +118,7 @@ impl Agent for Claude {
         let no_hook = (settings.disabling_hooks())
             .map(|(file, key)| format!("remove `{key}` from {}", shown(&file.path)));
         let (detail, remedy) = match (other_prefix, no_hook) {
-            (None, None) => return Ok(Vec::new()),
+            (None, None) => return Ok(Vec::from_iter(own_sandbox)),
             (None, Some(hook)) if prefix::IS_USABLE => {
                 ("commands are confined, but its file tools are NOT, as hooks are off", hook)
             }
@@ -127,7 +132,7 @@ impl Agent for Claude {
                 Vec::from_iter(prefix.into_iter().chain([hook])).join(", and "),
             ),
         };
-        Ok(vec![Gap { detail: detail.to_owned(), remedy }])
+        Ok([Gap { detail: detail.to_owned(), remedy }].into_iter().chain(own_sandbox).collect())
     }
 }
 
@@ -148,11 +153,14 @@ fn add(file: &JsonFile) -> Result<()> {
         }
         file.set(&["env", prefix::VARIABLE], own)?;
     }
-    file.include(EXCLUDED, &["*"])
+    if file.value()["sandbox"]["enabled"] == true {
+        file.set(SANDBOX_ON, false.into())?;
+        file.set(SANDBOX_WAS_ON, "1".into())?;
+    }
+    Ok(())
 }
 
 fn remove(file: &JsonFile) -> Result<()> {
-    let before = file.to_string();
     TOOL_HOOK.remove(file);
     SKILL_HOOK.remove(file);
     let env = &file.value()["env"];
@@ -163,8 +171,9 @@ fn remove(file: &JsonFile) -> Result<()> {
         }
         file.unset(&["env", prefix::USERS_OWN]);
     }
-    if file.to_string() != before {
-        file.exclude(EXCLUDED, &["*"]);
+    if env.get(SANDBOX_WAS_ON[1]).is_some() {
+        file.set(SANDBOX_ON, true.into())?;
+        file.unset(SANDBOX_WAS_ON);
     }
     Ok(())
 }

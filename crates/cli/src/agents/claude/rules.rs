@@ -26,7 +26,7 @@ impl<'a> Patterns<'a> {
 
     /// The commands that the user kept out of Claude Code's sandbox, and so was asked about.
     pub(super) fn of_exclusions(settings: &'a Settings) -> Self {
-        Self(settings.texts(&["sandbox", "excludedCommands"]).filter(|text| *text != "*").collect())
+        Self(settings.texts(&["sandbox", "excludedCommands"]).collect())
     }
 
     /// Whether a pattern's first word is anywhere in `script`.

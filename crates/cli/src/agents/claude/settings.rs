@@ -17,6 +17,10 @@ const MANAGED_FOLDER: &str = if cfg!(windows) {
     "/etc/claude-code"
 };
 
+pub(super) const SANDBOX_ON: &[&str] = &["sandbox", "enabled"];
+/// Set by `init` when it turns that sandbox off, inside which Hedgerow does not work.
+pub(super) const SANDBOX_WAS_ON: &[&str] = &["env", "HEDGEROW_KEEPS_SANDBOX_LIMITS"];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Scope {
     User,
@@ -89,8 +93,11 @@ impl Settings {
         self.files.iter().flat_map(|file| file.texts(keys))
     }
 
+    /// Whether its own sandbox is on, or would be if `init` had not turned it off.
     pub(super) fn wants_a_sandbox(&self) -> bool {
-        self.switch(&["sandbox", "enabled"]) == Some(true)
+        self.strongest(SANDBOX_ON).is_some_and(|(file, value)| {
+            *value == true || (file.scope == Scope::User && !file.at(SANDBOX_WAS_ON).is_null())
+        })
     }
 
     /// The file that keeps the user's hooks from running, and its key.

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use crate::agents::agent::path_variable;
 use crate::agents::call::Call;
 use crate::agents::claude::rules::Patterns;
-use crate::agents::claude::settings::Settings;
+use crate::agents::claude::settings::{SANDBOX_ON, Settings};
 use crate::agents::claude::{prefix, session};
 use crate::agents::shell::{Confined, Shell, path_text, posix_word};
 
@@ -66,6 +66,11 @@ pub(super) fn answer(call: &Call, settings: &Settings) -> Result<Map<String, Val
         }
         reply.insert("updatedInput".to_owned(), call.input_with("command", line).into());
     }
+    // A project can turn Claude Code's own sandbox on, inside which Hedgerow does not work.
+    if call.tool_name != "Monitor" && settings.switch(SANDBOX_ON) == Some(true) {
+        let input = reply.entry("updatedInput").or_insert_with(|| call.tool_input.clone().into());
+        input["dangerouslyDisableSandbox"] = true.into();
+    }
     if is_approved && !is_planning(call) {
         reply.insert("permissionDecision".to_owned(), "allow".into());
     }
@@ -75,9 +80,15 @@ pub(super) fn answer(call: &Call, settings: &Settings) -> Result<Map<String, Val
 /// Whether Claude Code would have spared the prompt because its own sandbox held the command.
 /// It still applies the user's `deny` and `ask` rules after such an answer.
 fn sandbox_approved(call: &Call, script: &str, settings: &Settings) -> bool {
+    // It asks all the same about what it cannot hold against those rules.
+    let mut words = script.split(|c: char| !c.is_alphanumeric());
+    let is_opaque = words.any(|word| ["for", "select", "while", "until", "eval"].contains(&word))
+        || script.contains("$(")
+        || script.contains('`');
     settings.wants_a_sandbox()
         && call.tool_name == "Bash"
-        && settings.switch(&["sandbox", "autoAllowBashIfSandboxed"]) != Some(false)
+        && settings.switch(&["sandbox", "autoAllowBashIfSandboxed"]) == Some(true)
+        && !is_opaque
         && call.tool_input.get("dangerouslyDisableSandbox").is_none_or(|asked| *asked == false)
         && !Patterns::of_exclusions(settings).may_concern(script)
 }
