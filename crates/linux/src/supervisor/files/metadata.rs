@@ -191,6 +191,11 @@ impl Call<'_> {
             Subject::Path(named, flags) => self.object(named, flags),
             Subject::Descriptor(..0) => Err(Errno::BADF),
             Subject::Descriptor(number) if !self.limits().takes_descriptors => {
+                // The link of a mere handle has no permissions.
+                let link = fs::lstat(format!("/proc/{}", self.thread.link(number)));
+                if link.is_ok_and(|link| link.st_mode & 0o700 == 0) {
+                    return Err(Errno::BADF);
+                }
                 self.handles.identify(self.thread.handle_on(number)?)
             }
             Subject::Descriptor(number) => {

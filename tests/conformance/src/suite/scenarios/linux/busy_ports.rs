@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 
 use crate::run::Level;
 use crate::scenario::{Scenario, functions};
+use crate::server::Listener;
 use crate::world::{World, eventually};
 
 pub(crate) fn all() -> Vec<Scenario> {
@@ -19,8 +20,10 @@ fn listener() -> (TcpListener, u16) {
 }
 
 fn owners_are_told_apart_among_hundreds(world: &World) {
-    let hosts: Vec<_> = (0..400).map(|_| listener()).collect();
-    let target = format!("127.0.0.1:{}", hosts[200].1);
+    let _others: Vec<_> = (0..400).map(|_| listener()).collect();
+    // Below the dynamic range, so that none of the command's own gets the same number.
+    let server = Listener::Service.start(world);
+    let target = &server.address;
     world.prepare(&format!("connect {target}"));
     let script =
         format!("serve 127.0.0.1:0; times 300 serve 127.0.0.1:0; fetch $1; !connect {target}");
