@@ -35,7 +35,9 @@ def main() -> None:
             subject("run -- true", None, hedgerow, "run", "--", "true"),
         ]
         for agent, tools in CALLS.items():
-            subprocess.run([hedgerow, "init", agent], cwd=workspace, check=True, capture_output=True)
+            subprocess.run(
+                [hedgerow, "init", agent], cwd=workspace, check=True, capture_output=True
+            )
             for tool in tools:
                 call = {"tool_name": tool, "tool_input": {"file_path": str(workspace / "f")}}
                 subjects.append(subject(f"{agent} {tool}", call, hedgerow, "hook", agent))
