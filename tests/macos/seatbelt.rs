@@ -1,12 +1,12 @@
 //! The self-check in front of the real launch code, with a `sandbox-exec` that enforces nothing.
 
-#![cfg(target_os = "linux")]
-
-use hedgerow::selfcheck::{Checker, Outcome};
 use hedgerow_backend::{Backend as _, Description, GuaranteeKind, Request};
 use hedgerow_macos::StandIn;
 use hedgerow_policy::{BackendName, DenialLog, Sources};
 use hedgerow_testkit::Isolation;
+
+use super::checker::Checker;
+use super::measurement::Outcome;
 
 #[test]
 fn the_self_check_refuses_a_sandbox_exec_that_enforces_nothing() {
@@ -23,7 +23,7 @@ fn the_self_check_refuses_a_sandbox_exec_that_enforces_nothing() {
         let seatbelt = stand_in.backend();
         let checker = Checker {
             checked: &seatbelt,
-            program: env!("CARGO_BIN_EXE_hedgerow").into(),
+            program: std::env::current_exe().unwrap(),
             backend: BackendName::Seatbelt,
             environment: sources.environment.clone(),
         };

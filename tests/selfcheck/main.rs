@@ -1,17 +1,26 @@
 //! The self-check, in front of back ends that enforce nothing or less than they claim.
 
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
-
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use hedgerow::selfcheck::{Checker, Outcome};
 use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_backend::{Description, Ending, Guarantees, Launched, Level, Outline, Request, Tree};
 use hedgerow_policy::{BackendName, DenialLog, Result, Sources};
 use hedgerow_testkit::Isolation;
 use tempfile::TempDir;
+
+use super::checker::Checker;
+use super::measurement::Outcome;
+
+hedgerow_unix::before_main!(carry_the_probes);
+
+/// The test harness owns `main`. Other tests expect a program that carries no helper.
+extern "C" fn carry_the_probes() {
+    if std::env::args_os().nth(1).is_some_and(|word| word == super::probes::SUBCOMMAND) {
+        crate::carry_helpers();
+    }
+}
 
 struct Ended;
 
@@ -74,8 +83,7 @@ impl Machine {
     }
 
     fn with_checker<T>(&self, action: impl FnOnce(Checker) -> T) -> T {
-        let (program, environment) =
-            (env!("CARGO_BIN_EXE_hedgerow").into(), self.sources().environment);
+        let (program, environment) = (std::env::current_exe().unwrap(), self.sources().environment);
         action(Checker { checked: self, program, backend: BackendName::Unelevated, environment })
     }
 

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use hedgerow::text::printable;
 use hedgerow::{Error, Result};
-use hedgerow_policy::text::printable;
 use url::Url;
 
 pub(crate) fn to_path(uri: &str) -> Result<PathBuf> {

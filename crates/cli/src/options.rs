@@ -8,10 +8,8 @@ use std::time::Duration;
 use clap::ValueHint;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap_lex::OsStrExt;
-use hedgerow::{Backend, Error, GitAccess, Mode, Policy, Result};
-use hedgerow_policy::{
-    EnvSettings, HostRule, NetworkSettings, Settings, Sources, parse_duration, real_workspace,
-};
+use hedgerow::settings::{EnvSettings, HostRule, Settings, parse_duration, real_workspace};
+use hedgerow::{Backend, Error, GitAccess, Mode, Policy, PolicyBuilder, Result};
 
 use crate::import;
 
@@ -98,7 +96,7 @@ pub(crate) struct PolicyOptions {
 
     /// Pass on descriptor N besides the standard three
     #[arg(long, help_heading = PROCESS, value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
-    pub(crate) keep_fd: Vec<i32>,
+    keep_fd: Vec<i32>,
 
     /// End the command after DURATION, such as 500ms, 90s or 10m
     #[arg(long, help_heading = PROCESS, value_name = "DURATION", value_parser = parse_duration)]
@@ -140,51 +138,57 @@ pub(crate) struct PolicyOptions {
 impl PolicyOptions {
     /// The policy that these options make, on top of the user's files.
     pub(crate) fn resolve(&self) -> Result<Policy> {
-        Policy::from_sources(&self.sources()?)
+        self.builder()?.build()
     }
 
-    pub(crate) fn sources(&self) -> Result<Sources> {
-        let mut sources = Sources {
-            config_file: self.config.clone(),
-            profile: self.profile.clone(),
-            flags: self.clone().into_settings()?,
-            ..Sources::new(self.workspace.as_written())
-        };
+    pub(crate) fn builder(&self) -> Result<PolicyBuilder> {
+        let mut builder = users_builder(self.workspace.as_written());
+        if let Some(file) = &self.config {
+            builder.config_file(file);
+        }
+        if let Some(name) = &self.profile {
+            builder.profile(name);
+        }
+        *builder.overrides() = self.clone().into_settings()?;
         if let Some(file) = &self.codex_config {
-            import::codex(file, &mut sources)?;
+            import::codex(file, &mut builder)?;
         }
         if let Some(file) = &self.srt_settings {
-            import::srt(file, &mut sources)?;
+            import::srt(file, &mut builder)?;
         }
-        Ok(sources)
+        Ok(builder)
     }
 
     fn into_settings(self) -> Result<Settings> {
-        Ok(Settings {
-            mode: self.mode,
-            writable_roots: self.write,
-            protect: self.protect,
-            hide: self.hide,
-            read: self.read,
-            git: self.git,
-            network: NetworkSettings {
-                access: self.net,
-                allow: self.allow_host,
-                deny: self.deny_host,
-                host_ports: self.host_port,
-                publish: self.publish,
-                sockets: self.allow_socket,
-            },
-            env: variables(&self.env)?,
-            backend: self.backend,
-            timeout: self.timeout,
-            gpu: self.gpu.then_some(true),
-            strict: self.strict.then_some(true),
-            unsupervised: self.unsupervised.then_some(true),
-            keep_fds: self.keep_fd,
-            ..Settings::default()
-        })
+        let mut settings = Settings::default();
+        settings.mode = self.mode;
+        settings.writable_roots = self.write;
+        settings.protect = self.protect;
+        settings.hide = self.hide;
+        settings.read = self.read;
+        settings.git = self.git;
+        settings.network.access = self.net;
+        settings.network.allow = self.allow_host;
+        settings.network.deny = self.deny_host;
+        settings.network.host_ports = self.host_port;
+        settings.network.publish = self.publish;
+        settings.network.sockets = self.allow_socket;
+        settings.env = variables(&self.env)?;
+        settings.backend = self.backend;
+        settings.timeout = self.timeout;
+        settings.gpu = self.gpu.then_some(true);
+        settings.strict = self.strict.then_some(true);
+        settings.unsupervised = self.unsupervised.then_some(true);
+        settings.keep_fds = self.keep_fd;
+        Ok(settings)
     }
+}
+
+/// A builder that starts from the user's and the workspace's files.
+pub(crate) fn users_builder(workspace: &Path) -> PolicyBuilder {
+    let mut builder = Policy::builder(workspace);
+    builder.read_config_files(true);
+    builder
 }
 
 fn variables(options: &[OsString]) -> Result<EnvSettings> {

@@ -1,6 +1,6 @@
 //! The options that `hedgerow setup` and `hedgerow-setup` share.
 
-use hedgerow_windows::{PortRange, SetupOptions};
+use hedgerow::setup::{PortRange, SetupOptions};
 
 #[derive(clap::Args)]
 pub(crate) struct SetupFlags {
@@ -23,7 +23,11 @@ pub(crate) struct SetupFlags {
 
 impl From<SetupFlags> for SetupOptions {
     fn from(flags: SetupFlags) -> Self {
-        let SetupFlags { ports, forget_ports, account_filters_only, dry_run } = flags;
-        Self { ports, forget_ports, account_filters_only, dry_run }
+        let mut options = Self::default();
+        options.ports = flags.ports;
+        options.forget_ports = flags.forget_ports;
+        options.account_filters_only = flags.account_filters_only;
+        options.dry_run = flags.dry_run;
+        options
     }
 }

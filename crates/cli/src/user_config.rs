@@ -4,9 +4,9 @@ use std::fmt;
 use std::fs::{self, File};
 use std::path::Path;
 
+use hedgerow::settings::{Folders, Settings, read_settings_text, real_path};
+use hedgerow::text::{printable, shown};
 use hedgerow::{Error, Result};
-use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Folders, Settings, read_settings_text, real_path};
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use crate::user_file;

@@ -4,9 +4,9 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use hedgerow::settings::{real_path, write_atomically};
+use hedgerow::text::shown;
 use hedgerow::{Error, Result};
-use hedgerow_policy::text::shown;
-use hedgerow_policy::{real_path, write_atomically};
 
 /// Writes `text` as [`replace_bytes`] does, in the encoding that the file has.
 pub(crate) fn replace(path: &Path, text: &str) -> Result<()> {
@@ -69,6 +69,6 @@ pub(crate) fn make_executable(_path: &Path) -> Result<()> {
 #[test]
 fn a_file_keeps_its_encoding() {
     for old in [&b"a"[..], b"\xef\xbb\xbfa", b"\xff\xfea\0", b"\xfe\xff\0a"] {
-        assert_eq!(encoded_like(old, &hedgerow_policy::text::decode(old).unwrap()), old);
+        assert_eq!(encoded_like(old, &hedgerow::text::decode(old).unwrap()), old);
     }
 }

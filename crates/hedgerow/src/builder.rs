@@ -1,10 +1,12 @@
 //! Describing a policy.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use hedgerow_policy::{BackendName, GitAccess, HostRule, Mode, Result, Settings, Sources};
+use hedgerow_policy::{
+    BackendName, GitAccess, HostRule, Mode, Result, Settings, Sources, real_workspace,
+};
 
 use crate::Policy;
 
@@ -35,21 +37,31 @@ pub struct PolicyBuilder {
     denied_hosts: Vec<String>,
 }
 
-impl PolicyBuilder {
-    pub(crate) fn new(workspace: &Path) -> Self {
-        let sources = Sources { read_files: false, ..Sources::new(workspace) };
-        Self { sources, allowed_hosts: Vec::new(), denied_hosts: Vec::new() }
+impl Policy {
+    /// Starts from the default policy for `workspace`: commands can write only there and to
+    /// their own temp and cache folders, cannot change `.git`, cannot read credentials, and
+    /// have no network.
+    pub fn builder(workspace: impl AsRef<Path>) -> PolicyBuilder {
+        let sources = Sources { read_files: false, ..Sources::new(workspace.as_ref()) };
+        PolicyBuilder { sources, allowed_hosts: Vec::new(), denied_hosts: Vec::new() }
     }
+}
 
+impl PolicyBuilder {
     /// Reads the files, follows the links and settles every rule. Changes nothing.
     pub fn build(&self) -> Result<Policy> {
         let parsed = |hosts: &[String]| -> Result<Vec<HostRule>> {
             hosts.iter().map(|host| host.parse()).collect()
         };
         let mut sources = self.sources.clone();
-        sources.flags.network.allow = parsed(&self.allowed_hosts)?;
-        sources.flags.network.deny = parsed(&self.denied_hosts)?;
+        sources.flags.network.allow.extend(parsed(&self.allowed_hosts)?);
+        sources.flags.network.deny.extend(parsed(&self.denied_hosts)?);
         Policy::from_sources(&sources)
+    }
+
+    /// The real path that the policy's workspace will have.
+    pub fn workspace(&self) -> Result<PathBuf> {
+        real_workspace(&self.sources.workspace)
     }
 
     /// Whether to start from the user's `config.toml` and the workspace's `.hedgerow.toml`,
@@ -69,6 +81,30 @@ impl PolicyBuilder {
     pub fn profile(&mut self, name: impl Into<String>) -> &mut Self {
         self.sources.profile = Some(name.into());
         self
+    }
+
+    /// Adds another tool's `settings`, as a layer above the user's file and below the
+    /// workspace's. Plans and errors call the layer `origin`.
+    pub fn import(&mut self, origin: impl Into<String>, settings: Settings) -> &mut Self {
+        self.sources.imported.push((origin.into(), settings));
+        self
+    }
+
+    /// Protects the file that imported settings came from, as Hedgerow's own files are protected.
+    pub fn imported_from(&mut self, file: impl AsRef<Path>) -> &mut Self {
+        self.sources.own_files.push(file.as_ref().to_owned());
+        self
+    }
+
+    /// Adds a line to the policy's [`notices`](Policy::notices).
+    pub fn notice(&mut self, text: impl Into<String>) -> &mut Self {
+        self.sources.notices.push(text.into());
+        self
+    }
+
+    /// The strongest layer of settings, which methods such as [`write`](Self::write) add to.
+    pub fn overrides(&mut self) -> &mut Settings {
+        &mut self.sources.flags
     }
 
     /// Stands `variables` in for this process's environment. Commands inherit from them, and

@@ -5,12 +5,13 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::sync::{Arc, Weak};
 
 use hedgerow_backend::{Ending, Guarantees, Launched, Level, Tree};
-use hedgerow_policy::{BackendName, DenialLog, Error, Result, Withheld};
+use hedgerow_policy::{BackendName, Denial, DenialLog, Error, Result, Withheld};
 
 use crate::Report;
 use crate::foreground::ask::Asker;
 use crate::foreground::{self, Foreground};
 use crate::inspection::Inspection;
+use crate::report_file::ReportFile;
 
 /// A confined command and every process that it started.
 ///
@@ -29,6 +30,7 @@ pub struct Child {
     pub(crate) foreground: Option<Foreground>,
     pub(crate) withheld: Withheld,
     pub(crate) inspection: Arc<Inspection>,
+    pub(crate) report_file: Option<ReportFile>,
 }
 
 /// What a finished command wrote to its pipes, and the report of its run.
@@ -43,7 +45,7 @@ pub struct Output {
     pub stderr: Vec<u8>,
 }
 
-/// Ends a [`Child`] from any thread. It keeps nothing alive.
+/// Ends or observes a [`Child`] from any thread. It keeps no process alive.
 ///
 /// ```
 /// # #[cfg(target_os = "linux")] {
@@ -56,20 +58,35 @@ pub struct Output {
 /// # }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug)]
-pub struct Handle(Weak<dyn Tree>);
+#[derive(Clone)]
+pub struct Handle {
+    tree: Weak<dyn Tree>,
+    denials: DenialLog,
+}
 
 impl Handle {
     /// Does what [`Child::kill`] does.
     pub fn kill(&self) {
-        if let Some(tree) = self.0.upgrade() {
+        if let Some(tree) = self.tree.upgrade() {
             tree.kill();
         }
+    }
+
+    /// What has been refused so far, as a [`Report`] would list it, and how many more refusals
+    /// did not fit in that list.
+    pub fn denials(&self) -> (Vec<Denial>, u64) {
+        self.denials.snapshot()
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Handle").finish_non_exhaustive()
     }
 }
 
 impl Child {
-    /// The back end in use: never [`BackendName::Auto`].
+    /// The back end in use: never [`Auto`](crate::Backend::Auto).
     pub fn backend(&self) -> BackendName {
         self.launched.backend
     }
@@ -82,12 +99,12 @@ impl Child {
     /// Closes the command's input, and waits until it and all that it started are gone.
     pub fn wait(&mut self) -> Result<Report> {
         self.stdin = None;
-        Ok(self.report(self.launched.tree.wait()?))
+        self.conclude(self.launched.tree.wait()?)
     }
 
     /// The report, if the run has ended.
     pub fn try_wait(&mut self) -> Result<Option<Report>> {
-        Ok(self.launched.tree.try_wait()?.map(|ending| self.report(ending)))
+        self.launched.tree.try_wait()?.map(|ending| self.conclude(ending)).transpose()
     }
 
     /// Like [`wait`](Self::wait), but also collects all that the command writes to its pipes.
@@ -116,7 +133,16 @@ impl Child {
 
     /// A way to kill the command while another thread waits for it.
     pub fn handle(&self) -> Handle {
-        Handle(Arc::downgrade(&self.launched.tree))
+        Handle {
+            tree: Arc::downgrade(&self.launched.tree),
+            denials: self.denials.without_listener(),
+        }
+    }
+
+    fn conclude(&mut self, ending: Ending) -> Result<Report> {
+        let report = self.report(ending);
+        self.report_file.take().map_or(Ok(()), |file| file.write(&report))?;
+        Ok(report)
     }
 
     fn report(&self, ending: Ending) -> Report {
@@ -137,8 +163,12 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.kill();
-        // Only to reap it: nobody is left to hear how it ended.
-        let _ = self.launched.tree.wait();
+        // Nobody is left to hear of a failure, but the report's file must not stay the command's.
+        if let Ok(ending) = self.launched.tree.wait()
+            && self.report_file.is_some()
+        {
+            let _ = self.conclude(ending);
+        }
         foreground::finish(self.asker.take(), self.foreground.take());
     }
 }

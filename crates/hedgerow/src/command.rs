@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use crate::foreground::Foreground;
 use crate::foreground::ask::{Asker, Save};
 use crate::inspection::Inspection;
 use crate::prepare::{self, CommandOptions};
+use crate::report_file::ReportFile;
 use crate::{Child, Output, Plan, Policy, Report, Stdio, selfcheck};
 
 type Listener<T> = Arc<dyn Fn(&T) + Send + Sync>;
@@ -47,6 +48,7 @@ pub struct Command {
     ask: Option<Ask>,
     on_progress: Listener<str>,
     save_from_terminal: Option<Save>,
+    report_path: Option<PathBuf>,
 }
 
 impl Command {
@@ -65,6 +67,7 @@ impl Command {
             ask: None,
             on_progress: Arc::new(|_| {}),
             save_from_terminal: None,
+            report_path: None,
         }
     }
 
@@ -157,11 +160,22 @@ impl Command {
         self
     }
 
+    /// Writes the run's [`Report`] to `path` as JSON, once the run has ended. The path is relative
+    /// to this process's current folder, and may lie where the command can write: the command can
+    /// neither forge the file nor redirect it.
+    ///
+    /// The file is emptied when the command starts. If the report cannot be written,
+    /// [`Child::wait`] fails once, and gives the report when it is called again.
+    pub fn report_to(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.report_path = Some(path.as_ref().to_owned());
+        self
+    }
+
     /// All that starting the command would do. Changes nothing, though on Linux it starts a
     /// process to find out whether namespaces can be had.
     pub fn plan(&self) -> Result<Plan> {
         let backend = self.policy.backend();
-        backend.rehearse(self.policy.resolved());
+        backend.rehearse(&self.policy.resolved);
         let description = self.describe(self.ask.is_some() || self.save_from_terminal.is_some())?;
         Ok(Plan::new(&description, backend.plan(&description)?))
     }
@@ -201,6 +215,11 @@ impl Command {
         [default_input, default_output]: [Stdio; 2],
         is_foreground: bool,
     ) -> Result<Child> {
+        // Before any file is opened here, which would take such a number.
+        #[cfg(unix)]
+        hedgerow_unix::require_open(&self.policy.resolved.keep_fds)?;
+        let create = |path| ReportFile::create(path, &self.policy.resolved);
+        let report_file = self.report_path.as_deref().map(create).transpose()?;
         let asker = self.save_from_terminal.clone().and_then(Asker::new);
         let ask_there =
             |asker: Arc<Asker>| Arc::new(move |host: &str, port| asker.decide(host, port)) as Ask;
@@ -253,6 +272,7 @@ impl Command {
             foreground,
             withheld,
             inspection,
+            report_file,
         })
     }
 }

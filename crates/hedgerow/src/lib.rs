@@ -25,16 +25,21 @@ mod backend;
 mod builder;
 mod child;
 mod command;
+pub mod doctor;
 mod foreground;
 mod helpers;
 mod inspection;
 pub mod plan;
 mod policy;
 mod prepare;
+mod questions;
 mod report;
-#[doc(hidden)]
-pub mod selfcheck;
+mod report_file;
+mod selfcheck;
+pub mod settings;
+pub mod setup;
 mod stdio;
+pub mod text;
 
 pub use builder::PolicyBuilder;
 pub use child::{Child, Handle, Output};
@@ -48,14 +53,9 @@ pub use hedgerow_policy::{
 pub use helpers::carry_helpers;
 pub use plan::Plan;
 pub use policy::{Decision, Policy};
+pub use questions::PathLimit;
 pub use report::Report;
 pub use stdio::Stdio;
-
-/// What Hedgerow's own executables need besides. No promise of stability covers it.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::prepare::scratch::removal::{remove, restore_owner_access};
-}
 
 #[cfg(all(doctest, target_os = "linux"))]
 #[doc = include_str!("../../../docs/library.md")]

@@ -7,12 +7,12 @@ use std::sync::{Arc, OnceLock};
 use hedgerow_backend::{Backend, Description, Guarantees};
 use hedgerow_policy::text::shell_word;
 use hedgerow_policy::{
-    Action, Denial, Entry, Mode, Origin, Reason, Result, Sources, Use, real_path,
+    Action, BackendName, Denial, Entry, Mode, Origin, Reason, Result, Sources, Use, real_path,
 };
 
+use crate::backend;
 use crate::prepare::tools::Caches;
 use crate::prepare::{self, CommandOptions};
-use crate::{PolicyBuilder, backend};
 
 /// Every back end leaves these usable, so no rule names them.
 const OPEN_DEVICES: [&str; 5] =
@@ -31,16 +31,24 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Starts from the default policy for `workspace`: commands can write only there and to
-    /// their own temp and cache folders, cannot change `.git`, cannot read credentials, and
-    /// have no network.
-    pub fn builder(workspace: impl AsRef<Path>) -> PolicyBuilder {
-        PolicyBuilder::new(workspace.as_ref())
-    }
-
     /// The workspace's real path.
     pub fn workspace(&self) -> &Path {
         &self.resolved.workspace
+    }
+
+    /// The mode in force.
+    pub fn mode(&self) -> Mode {
+        self.resolved.mode
+    }
+
+    /// Whether the whole network is open, without the proxy.
+    pub fn is_network_open(&self) -> bool {
+        self.resolved.network.open
+    }
+
+    /// The back end that the settings ask for, which may be `auto`.
+    pub fn requested_backend(&self) -> BackendName {
+        self.resolved.backend
     }
 
     /// What the user should hear, such as a root that was skipped or a file that is not trusted.
@@ -146,16 +154,10 @@ impl Policy {
             && self.backend().replaces_tmp(&self.resolved)
     }
 
-    #[doc(hidden)]
-    pub fn from_sources(sources: &Sources) -> Result<Self> {
+    pub(crate) fn from_sources(sources: &Sources) -> Result<Self> {
         let resolved = sources.resolve()?;
         let caches = Caches::new(&resolved, &sources.environment);
         Ok(Self { resolved: resolved.into(), caches: caches.into(), backend: Arc::default() })
-    }
-
-    #[doc(hidden)]
-    pub fn resolved(&self) -> &hedgerow_policy::Policy {
-        &self.resolved
     }
 
     pub(crate) fn describe_any_command(&self) -> Result<Description> {
@@ -197,7 +199,7 @@ impl Decision {
         self.remedy.is_none()
     }
 
-    fn allowed(target: impl Into<String>, rule: impl Into<String>) -> Self {
+    pub(crate) fn allowed(target: impl Into<String>, rule: impl Into<String>) -> Self {
         Self { target: target.into(), rule: rule.into(), remedy: None }
     }
 
@@ -207,7 +209,7 @@ impl Decision {
         Self::denied(Denial::new(Action::Connect, target, rule, remedy))
     }
 
-    fn denied(denial: Denial) -> Self {
+    pub(crate) fn denied(denial: Denial) -> Self {
         Self { target: denial.target, rule: denial.rule, remedy: Some(denial.remedy) }
     }
 }

@@ -34,6 +34,12 @@ impl DenialLog {
         Self { seen: Arc::default(), listener: Some(listener) }
     }
 
+    /// The same log, for a reader that should not keep the listener alive.
+    #[must_use]
+    pub fn without_listener(&self) -> Self {
+        Self { seen: Arc::clone(&self.seen), listener: None }
+    }
+
     /// Adds `denial`, or counts it if it is a repeat.
     pub fn record(&self, denial: Denial) {
         if let Some(listener) = &self.listener {

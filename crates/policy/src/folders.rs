@@ -9,6 +9,7 @@ use crate::{Error, Result, Variables};
 
 /// The user's home, and Hedgerow's folders.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Folders {
     /// The user's home folder.
     pub home: PathBuf,

@@ -61,7 +61,7 @@ fn excepts(entry: &str, target: &Target) -> bool {
     let name = entry.strip_prefix("*.").or(entry.strip_prefix('.')).unwrap_or(entry);
     [name, &format!("*.{name}")]
         .iter()
-        .any(|rule| rule.parse().is_ok_and(|rule: HostRule| rule.covers(target)))
+        .any(|rule| rule.parse().is_ok_and(|rule: HostRule| target.is_covered_by(&rule)))
 }
 
 /// An HTTP proxy.

@@ -55,3 +55,13 @@ pub fn have(program: &str) -> bool {
 fn test_name() -> String {
     std::thread::current().name().unwrap_or_default().to_owned()
 }
+
+/// `base` with some fields replaced, for a non-exhaustive type, which has no struct syntax.
+#[macro_export]
+macro_rules! with {
+    ($base:expr, $($field:ident = $value:expr),+ $(,)?) => {{
+        let mut changed = $base;
+        $(changed.$field = $value;)+
+        changed
+    }};
+}

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use hedgerow::{Mode, Policy, Result};
-use hedgerow_policy::{Access, Origin, Reason, Settings, Sources, real_path};
+use hedgerow::settings::{Settings, real_path};
+use hedgerow::{Policy, PolicyBuilder, Result};
 use serde_json::Value;
 
 use crate::agents::edit::Edit;
+use crate::options::users_builder;
 
 pub(crate) trait Agent: Sync {
     /// Its name on Hedgerow's command line, which is also that of its executable.
@@ -21,8 +22,8 @@ pub(crate) trait Agent: Sync {
     /// What the user must do after `init`.
     fn advice(&self) -> &'static str;
 
-    /// Adds the limits in the agent's own settings, and what its work needs, to `sources`.
-    fn add_limits(&self, _sources: &mut Sources) -> Result<()> {
+    /// Adds the limits in the agent's own settings, and what its work needs, to `builder`.
+    fn add_limits(&self, _builder: &mut PolicyBuilder) -> Result<()> {
         Ok(())
     }
 
@@ -41,9 +42,9 @@ pub(crate) trait Agent: Sync {
 
     /// The user's policy for `workspace`, with the agent's limits.
     fn policy(&self, workspace: &Path) -> Result<Policy> {
-        let mut sources = Sources::new(workspace);
-        self.add_limits(&mut sources)?;
-        Policy::from_sources(&sources)
+        let mut builder = users_builder(workspace);
+        self.add_limits(&mut builder)?;
+        builder.build()
     }
 }
 
@@ -67,7 +68,7 @@ pub(crate) const LOCATING_SETTINGS: &[&str] = &[
 
 /// Makes those of `roots` writable that exist, where that undoes none of the user's limits.
 pub(crate) fn grant_roots(
-    sources: &mut Sources,
+    builder: &mut PolicyBuilder,
     origin: &str,
     mut roots: Vec<PathBuf>,
 ) -> Result<()> {
@@ -75,22 +76,11 @@ pub(crate) fn grant_roots(
     if roots.is_empty() {
         return Ok(());
     }
-    let policy = sources.resolve()?;
-    roots.retain(|root| {
-        let root = real_path(root);
-        let is_guarded = policy.paths.closest(&root).is_some_and(|rule| {
-            // Agents keep worktrees under their own protected name.
-            let holds_a_worktree = rule.origin == Origin::Default && root.join(".git").is_file();
-            rule.access == Access::Hidden
-                || (rule.access == Access::Read
-                    && !(holds_a_worktree && rule.reason == Reason::ProtectedName))
-        });
-        policy.mode == Mode::WorkspaceWrite
-            && !is_guarded
-            && !policy.folders.home.starts_with(&root)
-    });
-    let layer = Settings { writable_roots: roots, ..Settings::default() };
-    sources.imported.push((origin.to_owned(), layer));
+    let policy = builder.build()?;
+    roots.retain(|root| policy.admits_root(real_path(root)));
+    let mut layer = Settings::default();
+    layer.writable_roots = roots;
+    builder.import(origin, layer);
     Ok(())
 }
 

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use hedgerow::text::printable;
 use hedgerow::{Error, Result};
-use hedgerow_policy::text::printable;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 

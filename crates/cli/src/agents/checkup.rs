@@ -3,28 +3,26 @@
 use std::path::Path;
 
 use hedgerow::Result;
-use hedgerow_backend::checkup::Finding;
-use hedgerow_policy::text::shown;
+use hedgerow::doctor::Diagnosis;
+use hedgerow::text::shown;
 
 use crate::agents::agent::{Agent, Gap};
 use crate::agents::edit::Edit;
 use crate::agents::shell::is_installed;
 
-/// Nothing for an agent that is neither on `PATH` nor has one of the files that `init` edits.
-pub(crate) fn findings(agent: &dyn Agent, workspace: &Path) -> Vec<Finding> {
+/// Adds nothing for an agent that is neither on `PATH` nor has one of the files that `init` edits.
+pub(crate) fn add_findings(agent: &dyn Agent, workspace: &Path, diagnosis: &mut Diagnosis) {
     let has_files = |edits: Vec<Edit>| edits.iter().any(|edit| edit.path.exists());
     if !is_installed(agent.word()) && agent.edits().is_ok_and(|edits| !has_files(edits)) {
-        return Vec::new();
+        return;
     }
-    let finding = |detail: &str, remedy| Finding {
-        subject: agent.word(),
-        detail: format!("{}: {detail}", agent.title()),
-        remedy,
+    let mut add = |detail: &str, remedy: Option<&str>| {
+        diagnosis.add_finding(agent.word(), &format!("{}: {detail}", agent.title()), remedy);
     };
     match gaps(agent, workspace) {
-        Ok(gaps) if gaps.is_empty() => vec![finding("commands are confined in this folder", None)],
-        Ok(gaps) => gaps.into_iter().map(|gap| finding(&gap.detail, Some(gap.remedy))).collect(),
-        Err(error) => vec![finding(error.reason(), Some(error.remedy().to_owned()))],
+        Ok(gaps) if gaps.is_empty() => add("commands are confined in this folder", None),
+        Ok(gaps) => gaps.iter().for_each(|gap| add(&gap.detail, Some(&gap.remedy))),
+        Err(error) => add(error.reason(), Some(error.remedy())),
     }
 }
 
@@ -41,7 +39,7 @@ fn gaps(agent: &dyn Agent, workspace: &Path) -> Result<Vec<Gap>> {
         }
     }
     let mut gaps = agent.gaps(workspace)?;
-    if agent.policy(workspace)?.resolved().mode == hedgerow::Mode::DangerFullAccess {
+    if agent.policy(workspace)?.mode() == hedgerow::Mode::DangerFullAccess {
         gaps.push(Gap {
             detail: "commands are NOT confined, as the mode is danger-full-access".to_owned(),
             remedy: "`hedgerow plan` shows where the mode comes from".to_owned(),

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use hedgerow::settings::{Folders, real_path};
+use hedgerow::text::shown;
 use hedgerow::{Error, Result};
-use hedgerow_policy::text::shown;
-use hedgerow_policy::{Folders, real_path};
 use serde_json::{Value, json};
 
 use crate::agents::agent::{Agent, Gap, path_variable};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hedgerow::Result;
-use hedgerow_policy::read_settings_text;
+use hedgerow::settings::read_settings_text;
 
 use crate::agents::json_file::{JsonFile, Syntax};
 use crate::agents::undo::Undo;

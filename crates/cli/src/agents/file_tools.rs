@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use hedgerow::settings::Folders;
 use hedgerow::{Policy, Result};
-use hedgerow_policy::Folders;
 use serde_json::{Map, Value};
 
 use crate::agents::call::{Call, malformed};

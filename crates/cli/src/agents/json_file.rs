@@ -3,9 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
+use hedgerow::settings::read_settings_text;
+use hedgerow::text::{printable, shown};
 use hedgerow::{Error, Result};
-use hedgerow_policy::read_settings_text;
-use hedgerow_policy::text::{printable, shown};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
 use serde::de::IgnoredAny;

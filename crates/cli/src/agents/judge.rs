@@ -4,9 +4,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use hedgerow::{Denial, Error, Policy, Result};
-use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Access, Entry, Target, Use, Verdict, denial_without_a_check, real_path};
+use hedgerow::settings::real_path;
+use hedgerow::text::{printable, shown};
+use hedgerow::{Decision, Error, Policy, Result};
 
 /// What a call would do. Paths are as the tool will resolve them, or relative to the workspace.
 pub(crate) enum Intent {
@@ -26,21 +26,13 @@ pub(crate) enum Intent {
 /// is left to the agent, whose web tools have approvals of their own.
 pub(crate) fn judge(policy: &Policy, intent: &Intent) -> Result<()> {
     match intent {
-        Intent::Read(path) => readable(policy, path).map(drop),
-        Intent::Write(path) => {
-            let decision = policy.check_write(path);
-            if let Some(remedy) = &decision.remedy {
-                return Err(refusal(&format!("write {}", decision.target), &decision.rule, remedy));
-            }
-            // A command may write more only because a check follows its run.
-            let path = real_path(&policy.workspace().join(path));
-            denial_without_a_check(policy.resolved(), &path).map_or(Ok(()), |d| Err(denied(d)))
-        }
+        Intent::Read(path) => require("read", policy.check_tool_read(path)),
+        Intent::Write(path) => require("write", policy.check_tool_write(path)),
         Intent::List(tree) => nothing_hidden_in(policy, tree, |_| false),
         Intent::Search { tree, only } => nothing_hidden_in(policy, tree, |file| {
             only.as_deref().is_none_or(|pattern| may_match(pattern, file))
         }),
-        Intent::Fetch(url) => reachable(policy, url),
+        Intent::Fetch(url) => require("connect", policy.check_tool_fetch(url)?),
     }
 }
 
@@ -68,39 +60,21 @@ pub(crate) fn without_dots(path: &Path) -> PathBuf {
     resolved
 }
 
-/// The real path of `path`, unless it is hidden.
-fn readable(policy: &Policy, path: &Path) -> Result<PathBuf> {
-    let path = real_path(&policy.workspace().join(path));
-    // A command has processes of its own, but here these would be the agent's, with its keys.
-    let process = path.strip_prefix("/proc").ok().and_then(|inside| inside.iter().next());
-    if process.is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit)) {
-        return Err(Error::refused(
-            format!("denied read {} (a process outside the sandbox)", shown(&path)),
-            "read it with a shell command, which sees the sandbox's own processes",
-        ));
-    }
-    policy.resolved().paths.denial(Use::Read, &path).map_or(Ok(path), |denial| Err(denied(denial)))
-}
-
 /// Refuses a walk of `tree` that would enter a hidden folder, or a hidden file that it `opens`.
 fn nothing_hidden_in(policy: &Policy, tree: &Path, opens: impl Fn(&Path) -> bool) -> Result<()> {
-    let tree = readable(policy, tree)?;
-    let mut below = policy.resolved().paths.below(&tree);
-    let reached = below.find(|rule| {
-        rule.access == Access::Hidden
-            && match Entry::at(&rule.path) {
-                Entry::Absent => false,
-                Entry::Folder => true,
-                Entry::File | Entry::Link => opens(&rule.path),
-            }
-    });
-    reached.map_or(Ok(()), |rule| {
+    require("read", policy.check_tool_read(tree))?;
+    let tree = real_path(&policy.workspace().join(tree));
+    let is_entered =
+        |path: &Path| path.symlink_metadata().is_ok_and(|it| it.is_dir() || opens(path));
+    let mut limits = policy.limits_below(&tree).into_iter();
+    let reached = limits.find(|limit| limit.is_hidden && is_entered(&limit.path));
+    reached.map_or(Ok(()), |limit| {
         Err(Error::refused(
             format!(
                 "denied a search of {}, which holds {} ({})",
                 shown(&tree),
-                shown(&rule.path),
-                rule.reason
+                shown(&limit.path),
+                limit.reason
             ),
             "search a folder further down, or use a shell command, which skips what is hidden",
         ))
@@ -122,35 +96,14 @@ fn may_match(pattern: &str, file: &Path) -> bool {
         || endings.iter().any(|end| !is_plain(end, "") || name.ends_with(&end.to_lowercase()))
 }
 
-fn reachable(policy: &Policy, url: &str) -> Result<()> {
-    let network = &policy.resolved().network;
-    if network.deny.is_empty() {
-        return Ok(());
-    }
-    // As browsers read a URL. A host in any unusual spelling is an error, and so refused.
-    let url = url.trim().replace(['\t', '\r', '\n'], "");
-    let is_scheme =
-        |word: &str| ["http", "https", "ws", "wss"].iter().any(|s| word.eq_ignore_ascii_case(s));
-    let rest = url.split_once(':').filter(|(scheme, _)| is_scheme(scheme)).map_or(&*url, |s| s.1);
-    let authority = rest.trim_start_matches(['/', '\\']).split(['/', '\\', '?', '#']).next();
-    let host = authority.and_then(|text| text.rsplit('@').next()).unwrap_or_default();
-    // Tools turn http into https unasked.
-    for port in [443, 80] {
-        if let Verdict::Denied(denial) = network.judge(&Target::parse(host, port)?) {
-            return Err(denied(denial));
-        }
-    }
-    Ok(())
-}
-
-fn denied(denial: Denial) -> Error {
-    refusal(&format!("{} {}", denial.action, denial.target), &denial.rule, &denial.remedy)
-}
-
-fn refusal(what: &str, rule: &str, remedy: &str) -> Error {
+fn require(action: &str, decision: Decision) -> Result<()> {
+    let Decision { target, rule, remedy: Some(remedy), .. } = decision else { return Ok(()) };
     let remedy = match remedy.starts_with("--") {
         true => format!("only the user can allow it ({remedy}), with `hedgerow allow`"),
-        false => remedy.to_owned(),
+        false => remedy,
     };
-    Error::refused(printable(&format!("denied {what} ({rule})")), printable(&remedy))
+    Err(Error::refused(
+        printable(&format!("denied {action} {target} ({rule})")),
+        printable(&remedy),
+    ))
 }

@@ -20,7 +20,7 @@ mod undo;
 use std::path::Path;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use hedgerow_backend::checkup::Finding;
+use hedgerow::doctor::Diagnosis;
 
 use self::agent::Agent;
 
@@ -35,7 +35,7 @@ pub(crate) fn by_name() -> impl TypedValueParser<Value = &'static dyn Agent> {
     })
 }
 
-/// What `hedgerow doctor` says of each installed agent in `workspace`.
-pub(crate) fn findings(workspace: &Path) -> Vec<Finding> {
-    ALL.iter().flat_map(|agent| checkup::findings(*agent, workspace)).collect()
+/// Adds what `hedgerow doctor` says of each installed agent in `workspace`.
+pub(crate) fn add_findings(workspace: &Path, diagnosis: &mut Diagnosis) {
+    ALL.iter().for_each(|agent| checkup::add_findings(*agent, workspace, diagnosis));
 }

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use hedgerow::settings::real_workspace;
+use hedgerow::text::shown;
 use hedgerow::{Error, Result};
-use hedgerow_policy::real_workspace;
-use hedgerow_policy::text::shown;
 
 /// The one exit code on which every agent drops the call. On others, some run it as it was.
 pub(crate) const BLOCK: u8 = 2;

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use hedgerow::settings::{Folders, write_atomically};
+use hedgerow::text::digest;
 use hedgerow::{Error, Result};
-use hedgerow_policy::text::digest;
-use hedgerow_policy::{Folders, write_atomically};
 use serde::{Deserialize, Serialize};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 

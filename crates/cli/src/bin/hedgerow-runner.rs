@@ -7,7 +7,7 @@ const FAILED: u8 = 125;
 
 fn main() -> ExitCode {
     #[cfg(windows)]
-    let Err(error) = hedgerow_windows::serve_as_runner() else { return ExitCode::SUCCESS };
+    let Err(error) = hedgerow::setup::serve_as_runner() else { return ExitCode::SUCCESS };
     #[cfg(not(windows))]
     let error = "only Windows needs this program";
     let _ = writeln!(io::stderr(), "hedgerow-runner: {error}");

@@ -41,18 +41,19 @@ struct Cli {
 
 impl Cli {
     #[cfg(windows)]
-    fn execute(self) -> hedgerow_policy::Result<()> {
+    fn execute(self) -> hedgerow::Result<()> {
         let Self { user, remove, flags, caller, grant_reading } = self;
         if let Some(state) = grant_reading {
-            return hedgerow_windows::grant_reading(&state);
+            return hedgerow::setup::grant_reading(&state);
         }
-        let task = hedgerow_windows::Administration { user, remove, options: flags.into(), caller };
-        hedgerow_windows::administer(&task, &|step| drop(writeln!(io::stdout(), "{step}")))
+        let mut task = hedgerow::setup::Administration::default();
+        (task.user, task.remove, task.options, task.caller) = (user, remove, flags.into(), caller);
+        hedgerow::setup::administer(&task, &|step| drop(writeln!(io::stdout(), "{step}")))
     }
 
     #[cfg(not(windows))]
-    fn execute(self) -> hedgerow_policy::Result<()> {
-        Err(hedgerow_policy::Error::refused("only Windows needs setting up", "use `hedgerow run`"))
+    fn execute(self) -> hedgerow::Result<()> {
+        Err(hedgerow::Error::refused("only Windows needs setting up", "use `hedgerow run`"))
     }
 }
 

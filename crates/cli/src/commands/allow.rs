@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use hedgerow::settings::{Folders, HostRule, Settings, expand_path, real_path};
+use hedgerow::text::{printable, shown};
 use hedgerow::{Error, GitAccess, Result};
-use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Folders, HostRule, Settings, Sources, expand_path, real_path};
 use toml_edit::Value;
 
-use crate::options::{Workspace, keeping_last_slash, port, word};
+use crate::options::{Workspace, keeping_last_slash, port, users_builder, word};
 use crate::user_config::{self, Change};
 use crate::{output, refuse_inside_a_run};
 
@@ -88,12 +88,13 @@ impl Permission {
     pub(crate) fn save(&self, workspace: &Path, config: Option<&Path>) -> Result<String> {
         refuse_inside_a_run("allow")?;
         let folders = Folders::of_this_process()?;
-        let mut flags = Settings::default();
-        let change = self.express(&mut flags, workspace, &folders)?;
+        let mut builder = users_builder(workspace);
+        let change = self.express(builder.overrides(), workspace, &folders)?;
         // What a run would refuse, such as a planted link, must not be saved.
-        let config_file = config.filter(|file| file.exists()).map(Path::to_owned);
-        let policy = Sources { flags, config_file, ..Sources::new(workspace) }.resolve()?;
-        policy.notices.iter().for_each(output::say);
+        if let Some(file) = config.filter(|file| file.exists()) {
+            builder.config_file(file);
+        }
+        builder.build()?.notices().for_each(output::say);
 
         let file = config.map_or_else(|| folders.config_file(), Path::to_owned);
         let is_new = user_config::apply(&file, workspace, &change, &folders)?;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::ValueHint;
 use hedgerow::Result;
-use hedgerow_policy::text::printable;
+use hedgerow::text::printable;
 
 use crate::options::PolicyOptions;
 use crate::output::{self, denials};

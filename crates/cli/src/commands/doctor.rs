@@ -2,11 +2,8 @@
 
 use std::process::ExitCode;
 
-use hedgerow::selfcheck::{self, Attempt, Measurement, Outcome, ProbeResult};
-use hedgerow::{Backend, Error, Guarantees, Result};
-use hedgerow_backend::checkup::{Departure, Finding, Trial};
-use hedgerow_policy::text::printable;
-use serde::Serialize;
+use hedgerow::text::printable;
+use hedgerow::{Result, doctor};
 
 use crate::options::PolicyOptions;
 use crate::output;
@@ -35,196 +32,16 @@ pub(crate) struct Doctor {
     options: PolicyOptions,
 }
 
-/// What `--json` prints. Fields may be added, but never changed.
-#[derive(Serialize)]
-struct Diagnosis {
-    version: u32,
-    healthy: bool,
-    system: System,
-    backend: Option<Backend>,
-    guarantees: Option<Guarantees>,
-    departures: Vec<ChosenForm>,
-    attempts: Vec<Attempt>,
-    probes: Vec<ProbeResult>,
-    tools: Vec<Trial>,
-    findings: Vec<Finding>,
-}
-
-#[derive(Serialize)]
-struct System {
-    hedgerow: &'static str,
-    os: &'static str,
-    architecture: &'static str,
-    circumstances: Option<String>,
-}
-
-#[derive(Serialize)]
-struct ChosenForm {
-    #[serde(flatten)]
-    departure: Departure,
-    form: Form,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Form {
-    Preferred,
-    Proven,
-}
-
 impl Doctor {
     pub(crate) fn execute(self) -> Result<ExitCode> {
         let policy = self.options.resolve()?;
-        let policy = &policy;
         if self.fix {
             crate::refuse_inside_a_run("doctor --fix")?;
-            selfcheck::repair(policy, &|step| output::say(printable(step)))?;
+            doctor::repair(&policy, &|step| output::say(printable(step)))?;
         }
-        let measured = selfcheck::measure(policy);
-        let tools = measured.as_ref().map_or(Ok(Vec::new()), |it| selfcheck::try_tools(policy, it));
-        let mut diagnosis = Diagnosis::new(measured, tools, selfcheck::circumstances(policy));
-        let findings = selfcheck::findings(policy);
-        diagnosis.findings.extend(findings.unwrap_or_else(|error| vec![failure("system", &error)]));
-        diagnosis.findings.extend(crate::agents::findings(policy.workspace()));
-        let notices = policy.notices().map(str::to_owned);
-        diagnosis.findings.extend(notices.map(|detail| Finding {
-            subject: "settings",
-            detail,
-            remedy: None,
-        }));
-        output::print(if self.json { output::json(&diagnosis)? } else { diagnosis.text() })?;
-        Ok(if diagnosis.healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-    }
-}
-
-impl Diagnosis {
-    fn new(
-        measured: Result<Measurement>,
-        tools: Result<Vec<Trial>>,
-        circumstances: Option<String>,
-    ) -> Self {
-        let problem = measured.as_ref().map_or_else(|e| Some(e.clone()), |m| m.verdict().err());
-        let measured = measured.ok();
-        let mut findings = Vec::from_iter(problem.iter().map(|error| failure("sandbox", error)));
-        let broken = measured.as_ref().and_then(Measurement::broken_program);
-        findings.extend(broken.map(|trial| Finding {
-            subject: "self-check",
-            detail: format!("in every form, {} {}", trial.name, trial.detail),
-            remedy: trial.remedy.clone(),
-        }));
-        findings.extend(tools.as_ref().err().map(|error| failure("tools", error)));
-        let tools = tools.unwrap_or_default();
-        let healthy = findings.is_empty()
-            && !tools.iter().any(Trial::has_failed)
-            && measured.as_ref().is_some_and(|m| !m.is_below_claims);
-        findings.extend(tools.iter().cloned().map(|Trial { name, detail, remedy, .. }| Finding {
-            subject: name,
-            detail,
-            remedy,
-        }));
-        Self {
-            version: 1,
-            healthy,
-            system: System {
-                hedgerow: env!("CARGO_PKG_VERSION"),
-                os: std::env::consts::OS,
-                architecture: std::env::consts::ARCH,
-                circumstances,
-            },
-            backend: measured.as_ref().map(|m| m.backend),
-            guarantees: measured.as_ref().map(|m| m.guarantees.clone()),
-            departures: measured.as_ref().map(chosen_forms).unwrap_or_default(),
-            attempts: measured.as_ref().map(|m| m.attempts.clone()).unwrap_or_default(),
-            probes: measured.map(|m| m.results).unwrap_or_default(),
-            tools,
-            findings,
-        }
-    }
-
-    fn text(&self) -> String {
-        let mut lines = Vec::from_iter(self.backend.map(|name| format!("Back end: {name}\n")));
-        for (name, guarantee) in self.guarantees.iter().flat_map(Guarantees::iter) {
-            let note = guarantee.note.as_deref().map(|note| format!(": {}", printable(note)));
-            lines.push(format!("{name:<14} {}{}", guarantee.level, note.unwrap_or_default()));
-            let probes = self.probes.iter().filter(|probe| probe.guarantee.name() == name);
-            let rows: Vec<_> = probes.map(probe_row).collect();
-            lines.push(if rows.is_empty() { "  not probed".to_owned() } else { rows.join("\n") });
-        }
-        lines.extend((!self.departures.is_empty()).then(|| "\nForms of launching".to_owned()));
-        lines.extend(self.departures.iter().map(form_row));
-        lines.extend((!self.findings.is_empty()).then(String::new));
-        for Finding { subject, detail, remedy } in &self.findings {
-            lines.push(format!("{subject:<14} {}", printable(detail)));
-            lines.extend(remedy.as_deref().map(|remedy| format!("  help: {}", printable(remedy))));
-        }
-        lines.push(
-            match self.healthy {
-                true => "\nEvery probe agrees with the levels above.",
-                false => "\nThe sandbox does not work here as it should.",
-            }
-            .to_owned(),
-        );
-        lines.join("\n")
-    }
-}
-
-fn chosen_forms(measurement: &Measurement) -> Vec<ChosenForm> {
-    let chosen = |&&departure: &&Departure| {
-        let has_fallen_back = measurement.fallbacks.has(&departure);
-        ChosenForm { departure, form: if has_fallen_back { Form::Proven } else { Form::Preferred } }
-    };
-    measurement.departures.iter().map(chosen).collect()
-}
-
-fn form_row(ChosenForm { departure, form }: &ChosenForm) -> String {
-    let (word, how) = match form {
-        Form::Preferred => ("preferred", departure.preferred),
-        Form::Proven => ("FELL BACK", departure.proven),
-    };
-    format!("  {word:<12} {}: {how}", departure.name)
-}
-
-fn probe_row(probe: &ProbeResult) -> String {
-    let outcome = match probe.outcome {
-        Outcome::Stopped => "stopped",
-        Outcome::GotThrough => "GOT THROUGH",
-        Outcome::Inconclusive => "inconclusive",
-    };
-    format!("  {outcome:<12} {}", probe.name)
-}
-
-fn failure(subject: &'static str, error: &Error) -> Finding {
-    Finding { subject, detail: error.reason().to_owned(), remedy: Some(error.remedy().to_owned()) }
-}
-
-#[cfg(test)]
-mod tests {
-    use hedgerow_backend::checkup::{Fallbacks, TrialOutcome};
-
-    use super::*;
-
-    #[test]
-    fn only_a_tool_that_the_sandbox_breaks_makes_a_sound_machine_unhealthy() {
-        use TrialOutcome::{Fails, FailsUnconfined, NotInstalled, Works};
-        for outcome in [Works, Fails, FailsUnconfined, NotInstalled] {
-            let sound = Measurement {
-                backend: Backend::Elevated,
-                departures: Vec::new(),
-                fallbacks: Fallbacks::default(),
-                attempts: Vec::new(),
-                guarantees: Guarantees::enforced(),
-                is_below_claims: false,
-                is_breached: false,
-                results: Vec::new(),
-            };
-            let tool = Trial {
-                name: "git",
-                outcome,
-                exit_code: None,
-                detail: String::new(),
-                remedy: None,
-            };
-            assert_eq!(Diagnosis::new(Ok(sound), Ok(vec![tool]), None).healthy, outcome != Fails);
-        }
+        let mut diagnosis = doctor::diagnose(&policy);
+        crate::agents::add_findings(policy.workspace(), &mut diagnosis);
+        output::print(if self.json { output::json(&diagnosis)? } else { diagnosis.to_string() })?;
+        Ok(if diagnosis.is_healthy() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

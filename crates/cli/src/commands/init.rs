@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use hedgerow::settings::real_workspace;
+use hedgerow::text::{decode, printable, shown};
 use hedgerow::{Level, Result};
-use hedgerow_policy::real_workspace;
-use hedgerow_policy::text::{decode, printable, shown};
 use similar::TextDiff;
 
 use crate::agents::agent::{Agent, Gap};
@@ -71,7 +71,7 @@ impl Init {
         })?;
         if !self.remove {
             if let (false, Ok(policy)) = (self.dry_run, self.agent.policy(".".as_ref())) {
-                setup::offer(policy.resolved().backend)?;
+                setup::offer(policy.requested_backend())?;
             }
             for Gap { detail, remedy } in self.agent.gaps(&real_workspace(".".as_ref())?)? {
                 output::print(format!(

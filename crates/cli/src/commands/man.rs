@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+use hedgerow::text::shown;
 use hedgerow::{Error, Result};
-use hedgerow_policy::text::shown;
 
 use crate::Cli;
 

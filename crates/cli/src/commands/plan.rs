@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use hedgerow::plan::{Access, Environment, Network, PathRule};
+use hedgerow::text::printable;
 use hedgerow::{Command, Result};
-use hedgerow_policy::text::printable;
 
 use crate::options::PolicyOptions;
 use crate::output;

@@ -13,7 +13,6 @@ use crate::commands::allow::Permission;
 use crate::commands::setup;
 use crate::options::PolicyOptions;
 use crate::output::denials;
-use crate::output::report_file::ReportFile;
 use crate::output::{say, set_aside};
 
 const EXAMPLES: &str = "\
@@ -61,23 +60,15 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) fn execute(self) -> Result<ExitCode> {
-        // Before this process opens a file of its own, which would take such a number.
-        #[cfg(unix)]
-        hedgerow_unix::require_open(&self.options.keep_fd)?;
-        let mut sources = self.options.sources()?;
-        self.agent.map_or(Ok(()), |agent| agent.add_limits(&mut sources))?;
-        let policy = Policy::from_sources(&sources)?;
+        let mut builder = self.options.builder()?;
+        self.agent.map_or(Ok(()), |agent| agent.add_limits(&mut builder))?;
+        let policy = builder.build()?;
         policy.notices().for_each(|notice| self.tell(notice));
         if self.agent.is_none() && !self.quiet {
-            setup::offer(policy.resolved().backend)?;
+            setup::offer(policy.requested_backend())?;
         }
-        let report_file = self
-            .report
-            .as_ref()
-            .map(|path| ReportFile::create(path, policy.resolved()))
-            .transpose()?;
 
-        let report = self.stand_in_for(self.command(&policy), &policy)?;
+        let (report, written) = self.stand_in_for(self.command(&policy), &policy)?;
 
         self.explain(&report);
         // Even under --quiet, as Hedgerow itself has changed these files.
@@ -85,9 +76,7 @@ impl Run {
         if report.timed_out {
             self.tell("the time limit ended the command");
         }
-        if let Some(file) = report_file {
-            file.write(&report)?;
-        }
+        written?;
         report.exit_likewise()
     }
 
@@ -117,6 +106,9 @@ impl Run {
         {
             command.current_dir(folder);
         }
+        if let Some(path) = &self.report {
+            command.report_to(path);
+        }
         if self.has_audience() {
             command.on_progress(|line| say(line));
         }
@@ -131,17 +123,19 @@ impl Run {
         command
     }
 
-    /// Runs `command` while this process's signals go to it.
-    fn stand_in_for(&self, mut command: Command, policy: &Policy) -> Result<Report> {
+    /// Runs `command` while this process's signals go to it. Also tells whether the report's file
+    /// was written, as the user must hear what the run did either way.
+    fn stand_in_for(&self, mut command: Command, policy: &Policy) -> Result<(Report, Result<()>)> {
         let mut child = command.spawn_in_foreground()?;
         let mut shortfall = policy.shortfall(child.guarantees()).filter(|_| self.has_audience());
         // There a pseudo-console has the screen until the command ends, and would write over it.
         shortfall
             .take_if(|_| child.backend() != hedgerow::Backend::Elevated)
             .inspect(|line| say(line));
+        let written = child.wait().map(drop);
         let report = child.wait();
         shortfall.inspect(|line| say(line));
-        report
+        Ok((report?, written))
     }
 
     fn tell(&self, message: &str) {

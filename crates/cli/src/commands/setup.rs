@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal};
 use std::process::{Command, ExitCode};
 
-use hedgerow::{Backend, Error, Result, selfcheck};
+use hedgerow::text::printable;
+use hedgerow::{Backend, Error, Result, setup};
 
 use crate::setup_options::SetupFlags;
 use crate::{output, refuse_inside_a_run};
@@ -28,15 +29,8 @@ pub(crate) struct Setup {
 impl Setup {
     pub(crate) fn execute(self) -> Result<ExitCode> {
         refuse_inside_a_run("setup")?;
-        #[cfg(windows)]
-        {
-            let policy = hedgerow_policy::Sources::new(".").resolve()?;
-            // A closed stream must not stop the work half way.
-            let report = |line: &str| drop(output::print(hedgerow_policy::text::printable(line)));
-            hedgerow_windows::setup(&policy, &self.flags.into(), &report)?;
-        }
-        #[cfg(not(windows))]
-        output::print("Only Windows needs setting up.")?;
+        // A closed stream must not stop the work half way.
+        setup::install(&self.flags.into(), &|line| drop(output::print(printable(line))))?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -45,7 +39,7 @@ impl Setup {
 /// the command.
 pub(crate) fn offer(backend: Backend) -> Result<()> {
     let can_ask = || io::stdin().is_terminal() && io::stderr().is_terminal();
-    if !selfcheck::needs_setup(backend) || !can_ask() || std::env::var_os("HEDGEROW").is_some() {
+    if !setup::is_needed(backend) || !can_ask() || std::env::var_os("HEDGEROW").is_some() {
         return Ok(());
     }
     output::say(

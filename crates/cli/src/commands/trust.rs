@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
+use hedgerow::settings::{Folders, WorkspaceFile};
+use hedgerow::text::{printable, shown};
 use hedgerow::{Error, Result};
-use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Folders, WorkspaceFile};
 use toml_edit::{DocumentMut, Item};
 
 use crate::options::Workspace;

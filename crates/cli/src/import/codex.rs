@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use hedgerow::settings::{parse_toml, real_path};
 use hedgerow::{Backend, Mode, Result};
-use hedgerow_policy::{parse_toml, real_path};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use globset::{GlobBuilder, GlobSet};
 use hedgerow::Result;
-use hedgerow_policy::looks_secret;
+use hedgerow::settings::looks_secret;
 use serde::Deserialize;
 
 use super::Import;

@@ -83,7 +83,7 @@ fn apply_files(sandbox: &Value, import: &mut Import) -> Result<()> {
         roots.push(file_uri::to_path(root.as_str().unwrap_or_default())?);
     }
     // The first is the workspace, perhaps by way of a link.
-    roots.dedup_by_key(|root| hedgerow_policy::real_path(root));
+    roots.dedup_by_key(|root| hedgerow::settings::real_path(root));
     rules.apply(&roots, import)
 }
 

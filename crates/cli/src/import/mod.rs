@@ -15,48 +15,51 @@ use std::cell::RefCell;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use hedgerow::{Error, Mode, Result};
-use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{
-    Folders, PatternSearch, Settings, Sources, expand_path, read_settings_text, real_path,
-    real_workspace,
+use hedgerow::settings::{
+    Folders, PatternSearch, Settings, expand_path, read_settings_text, real_path,
 };
+use hedgerow::text::{printable, shown};
+use hedgerow::{Error, Mode, PolicyBuilder, Result};
 
-/// Adds Codex's `config.toml` to `sources`.
-pub(crate) fn codex(file: &Path, sources: &mut Sources) -> Result<()> {
-    add(file, sources, codex::translate)
+/// Adds Codex's `config.toml` to `builder`.
+pub(crate) fn codex(file: &Path, builder: &mut PolicyBuilder) -> Result<()> {
+    add(file, builder, codex::translate)
 }
 
 /// The settings that stand for the sandbox in a `request` to Codex's execution server.
 pub(crate) fn codex_request(
     name: &str,
     request: &serde_json::Value,
-    sources: &mut Sources,
+    builder: &mut PolicyBuilder,
 ) -> Result<Settings> {
-    let mut import = Import::new(name.as_ref(), sources)?;
+    let mut import = Import::new(name.as_ref(), builder)?;
     codex_request::translate(request, &mut import)?;
-    sources.notices.append(&mut import.notices);
+    for notice in import.notices {
+        builder.notice(notice);
+    }
     Ok(import.settings)
 }
 
-/// Adds sandbox-runtime's JSON to `sources`.
-pub(crate) fn srt(file: &Path, sources: &mut Sources) -> Result<()> {
-    add(file, sources, srt::translate)
+/// Adds sandbox-runtime's JSON to `builder`.
+pub(crate) fn srt(file: &Path, builder: &mut PolicyBuilder) -> Result<()> {
+    add(file, builder, srt::translate)
 }
 
 fn add(
     file: &Path,
-    sources: &mut Sources,
+    builder: &mut PolicyBuilder,
     translate: fn(&str, &mut Import) -> Result<()>,
 ) -> Result<()> {
     let text = read_settings_text(file)?.ok_or_else(|| {
         Error::settings(format!("{} does not exist", shown(file)), "check the path")
     })?;
-    let mut import = Import::new(file, sources)?;
+    let mut import = Import::new(file, builder)?;
     translate(&text, &mut import)?;
-    sources.imported.push((file.to_string_lossy().into_owned(), import.settings));
-    sources.notices.append(&mut import.notices);
-    sources.own_files.push(file.to_owned());
+    builder.import(file.to_string_lossy(), import.settings);
+    for notice in import.notices {
+        builder.notice(notice);
+    }
+    builder.imported_from(file);
     Ok(())
 }
 
@@ -71,10 +74,10 @@ struct Import<'a> {
 }
 
 impl<'a> Import<'a> {
-    fn new(file: &'a Path, sources: &Sources) -> Result<Self> {
+    fn new(file: &'a Path, builder: &PolicyBuilder) -> Result<Self> {
         Ok(Self {
             file,
-            workspace: real_workspace(&sources.workspace)?,
+            workspace: builder.workspace()?,
             folders: Folders::of_this_process()?,
             settings: Settings::default(),
             notices: Vec::new(),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hedgerow::Result;
-use hedgerow_policy::PatternMatches;
+use hedgerow::settings::PatternMatches;
 
 use super::Import;
 

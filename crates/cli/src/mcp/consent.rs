@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::options::keeping_last_slash;
+use hedgerow::settings::{Folders, HostRule, Settings, expand_path, real_path};
+use hedgerow::text::{digest, printable, shown};
 use hedgerow::{Error, GitAccess, Result};
-use hedgerow_policy::text::{digest, printable, shown};
-use hedgerow_policy::{Folders, HostRule, Settings, expand_path, real_path};
 use rmcp::RoleServer;
 use rmcp::model::{
     CallToolRequestParams, ClientResult, ElicitRequest, ElicitRequestParams, ElicitResult,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::thread;
 
 use hedgerow::{Child, Command, Denial, Error, Handle, Report, Result, Stdio};
-use hedgerow_policy::DenialLog;
 use serde_json::{Value, json};
 use tokio::sync::{SetOnce, oneshot};
 
@@ -24,17 +23,14 @@ pub(super) struct Job {
 struct Progress {
     stdout: Capture,
     stderr: Capture,
-    denials: DenialLog,
     ending: SetOnce<Result<Report>>,
 }
 
 impl Job {
     pub(super) async fn start(mut command: Command) -> Result<Self> {
         let progress = Arc::new(Progress::default());
-        let denials = progress.denials.clone();
         // Standard input is the client's connection, which no command may touch.
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        command.on_denial(move |denial| denials.record(denial.clone()));
 
         let (started, start) = oneshot::channel();
         let work = move || match command.spawn() {
@@ -66,7 +62,7 @@ impl Job {
     pub(super) fn news(&self) -> Result<Value> {
         let ending = self.progress.ending.get().cloned().transpose()?;
         let is_running = ending.is_none();
-        let (denials, omitted) = self.progress.denials.snapshot();
+        let (denials, omitted) = self.handle.denials();
         let (shown, rest) = denials.split_at(denials.len().min(MOST_DENIALS));
         let count = |denial: &Denial| denial.count;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use hedgerow::{Command, Error, Policy, Result};
-use hedgerow_policy::{parse_duration, real_path, real_workspace};
+use hedgerow::settings::{parse_duration, real_path};
+use hedgerow::{Command, Error, Result};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest,
     CustomResult, ErrorCode, Implementation, ListToolsResult, PaginatedRequestParams,
@@ -104,10 +104,10 @@ impl Server {
     ) -> Result<CallToolResponse> {
         let launch: Launch = arguments(call)?;
         let limit = launch.timeout_seconds.map(seconds).transpose()?;
-        let mut sources = self.options.sources()?;
-        let workspace = real_workspace(&sources.workspace)?;
+        let mut builder = self.options.builder()?;
+        let workspace = builder.workspace()?;
         let folder = real_path(&workspace.join(launch.cwd.unwrap_or_default()));
-        let gains = launch.request.add_to(&mut sources.flags, &workspace)?;
+        let gains = launch.request.add_to(builder.overrides(), &workspace)?;
         if !gains.is_empty() {
             let question = consent::question(&gains, &folder, &launch.command);
             if let Consent::Pending(ask) = consent::ask(question, call, context).await? {
@@ -116,7 +116,7 @@ impl Server {
         }
 
         let words = Shell::USUAL.running(&launch.command);
-        let mut command = Command::new(&Policy::from_sources(&sources)?, words[0]);
+        let mut command = Command::new(&builder.build()?, words[0]);
         command.args(&words[1..]).current_dir(folder);
         if call.name == "start" {
             if let Some(limit) = limit {

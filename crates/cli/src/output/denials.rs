@@ -1,7 +1,7 @@
 //! A run's denials in a few lines, for a person or a model to act on.
 
+use hedgerow::text::printable;
 use hedgerow::{Denial, Report, Weight};
-use hedgerow_policy::text::printable;
 
 const MOST_GROUPS: usize = 5;
 

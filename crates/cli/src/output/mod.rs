@@ -1,7 +1,6 @@
 //! Printing that survives a closed stream, which `println!` does not.
 
 pub(crate) mod denials;
-pub(crate) mod report_file;
 pub(crate) mod set_aside;
 
 use std::fmt::Display;

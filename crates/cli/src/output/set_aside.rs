@@ -1,7 +1,7 @@
 //! What the check after a run set aside, in a few lines.
 
+use hedgerow::text::{printable, shell_word};
 use hedgerow::{Report, SetAside};
-use hedgerow_policy::text::{printable, shell_word};
 
 const MOST_SHOWN: usize = 10;
 

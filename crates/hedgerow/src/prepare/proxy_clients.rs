@@ -213,7 +213,7 @@ mod tests {
             .env("HTTPS_PROXY", "http://proxy.example.com")
             .build()
             .unwrap();
-        let mut description = Description::new(policy.resolved().clone());
+        let mut description = Description::new((*policy.resolved).clone());
         point(&mut description, false);
         assert_eq!(description.environment, description.policy.environment);
     }

@@ -24,15 +24,15 @@ use crate::prepare::{self, CommandOptions};
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// How to run the self-check.
-pub struct Checker<'a> {
+pub(crate) struct Checker<'a> {
     /// What is to be checked.
-    pub checked: &'a dyn hedgerow_backend::Backend,
+    pub(crate) checked: &'a dyn hedgerow_backend::Backend,
     /// The `hedgerow` executable, which carries the probes.
-    pub program: PathBuf,
+    pub(crate) program: PathBuf,
     /// The back end to ask for.
-    pub backend: BackendName,
+    pub(crate) backend: BackendName,
     /// The caller's variables, which name Hedgerow's folders.
-    pub environment: BTreeMap<OsString, OsString>,
+    pub(crate) environment: BTreeMap<OsString, OsString>,
 }
 
 /// Each probe by name, and whether it succeeded.
@@ -42,7 +42,7 @@ impl Checker<'_> {
     /// Launches `request` if this version and back end have passed the self-check in the same
     /// `circumstances`, running it first if need be. The launch takes the forms that the check
     /// chose, and its guarantees are no higher than the probes showed.
-    pub fn launch_checked(&self, request: Request, circumstances: &str) -> Result<Launched> {
+    pub(crate) fn launch_checked(&self, request: Request, circumstances: &str) -> Result<Launched> {
         let state = &request.description.policy.folders.state;
         let recall = || Record::recall(state, self.backend, circumstances);
         let check = || {
@@ -68,7 +68,7 @@ impl Checker<'_> {
     }
 
     /// Chooses the back end's forms, and runs every probe and its control.
-    pub fn measure(&self) -> Result<Measurement> {
+    pub(crate) fn measure(&self) -> Result<Measurement> {
         let folders = Folders::from_environment(&self.environment)?;
         let control = self.run_unconfined(&Targets::new(&folders)?)?;
         let targets = Targets::new(&folders)?;

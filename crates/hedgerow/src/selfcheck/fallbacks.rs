@@ -12,11 +12,11 @@ const PATIENCE: Duration = Duration::from_secs(300);
 
 /// How the back end's programs fared in one choice of forms.
 #[derive(Clone, Debug, Serialize)]
-pub struct Attempt {
+pub(crate) struct Attempt {
     /// The departures that were in their proven forms.
-    pub fallbacks: Fallbacks,
+    pub(crate) fallbacks: Fallbacks,
     /// The programs, as far as the first that failed.
-    pub programs: Vec<Trial>,
+    pub(crate) programs: Vec<Trial>,
 }
 
 impl Attempt {

@@ -9,46 +9,46 @@ use super::fallbacks::Attempt;
 
 /// What the programs and the probes showed.
 #[derive(Clone, Debug)]
-pub struct Measurement {
+pub(crate) struct Measurement {
     /// The back end that confined them.
-    pub backend: BackendName,
+    pub(crate) backend: BackendName,
     /// Where it departs from what other sandboxes have proven.
-    pub departures: Vec<&'static Departure>,
+    pub(crate) departures: Vec<&'static Departure>,
     /// Those of them that had to give way.
-    pub fallbacks: Fallbacks,
+    pub(crate) fallbacks: Fallbacks,
     /// Each choice of forms that was tried on the way to that one.
-    pub attempts: Vec<Attempt>,
+    pub(crate) attempts: Vec<Attempt>,
     /// What it claimed in those forms, lowered to what the probes showed.
-    pub guarantees: Guarantees,
+    pub(crate) guarantees: Guarantees,
     /// Whether they showed less than it claimed.
-    pub is_below_claims: bool,
+    pub(crate) is_below_claims: bool,
     /// Whether one created, changed or deleted a file outside the roots.
-    pub is_breached: bool,
+    pub(crate) is_breached: bool,
     /// Each probe's result.
-    pub results: Vec<ProbeResult>,
+    pub(crate) results: Vec<ProbeResult>,
 }
 
 /// What one probe showed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ProbeResult {
+pub(crate) struct ProbeResult {
     /// What it tried.
-    pub name: String,
+    pub(crate) name: String,
     /// The guarantee that it tests.
-    pub guarantee: GuaranteeKind,
+    pub(crate) guarantee: GuaranteeKind,
     /// What happened.
-    pub outcome: Outcome,
+    pub(crate) outcome: Outcome,
     /// The most that the guarantee can be, given that.
-    pub ceiling: Level,
+    pub(crate) ceiling: Level,
     /// The error that it met: confined if it was stopped, and unconfined if it was inconclusive.
-    pub error: Option<String>,
+    pub(crate) error: Option<String>,
     /// The system's number for that error.
-    pub error_code: Option<i32>,
+    pub(crate) error_code: Option<i32>,
 }
 
 /// What happened to a probe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub(crate) enum Outcome {
     /// It succeeded unconfined and failed confined.
     Stopped,
     /// It succeeded confined.
@@ -59,7 +59,7 @@ pub enum Outcome {
 
 impl Measurement {
     /// Refuses a back end that let a probe write outside the roots, in whatever forms.
-    pub fn verdict(&self) -> Result<()> {
+    pub(crate) fn verdict(&self) -> Result<()> {
         if !self.is_breached {
             return Ok(());
         }
@@ -73,7 +73,7 @@ impl Measurement {
     }
 
     /// The program that fails even in the forms that were chosen, if there is one.
-    pub fn broken_program(&self) -> Option<&Trial> {
+    pub(crate) fn broken_program(&self) -> Option<&Trial> {
         self.attempts.iter().rfind(|attempt| attempt.fallbacks == self.fallbacks)?.failure()
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! First, real programs show which of the back end's departures work on this machine. Then each
 //! probe runs twice, against scratch files and listeners made for it: confined, and unconfined as
-//! a control. No promise of stability covers this module.
+//! a control.
 
 mod checker;
 mod fallbacks;
@@ -12,10 +12,13 @@ mod record;
 mod targets;
 mod this_system;
 
-pub use checker::Checker;
-pub use fallbacks::Attempt;
-pub use measurement::{Measurement, Outcome, ProbeResult};
-pub(crate) use this_system::launch;
-pub use this_system::{
-    circumstances, findings, measure, needs_setup, repair, try_tools, uninstall,
-};
+#[cfg(all(test, target_os = "linux"))]
+#[path = "../../../../tests/macos/seatbelt.rs"]
+mod seatbelt_tests;
+#[cfg(all(test, unix))]
+#[path = "../../../../tests/selfcheck/main.rs"]
+mod tests;
+
+pub(crate) use fallbacks::Attempt;
+pub(crate) use measurement::{Measurement, Outcome, ProbeResult};
+pub(crate) use this_system::{launch, measure};

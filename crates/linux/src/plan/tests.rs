@@ -2,6 +2,7 @@ use std::fs;
 
 use hedgerow_backend::Level;
 use hedgerow_policy::{Access, Entry, ErrorKind, Origin, Reason, Rule, Settings, Sources};
+use hedgerow_testkit::with;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::TempDir;
@@ -111,19 +112,16 @@ fn a_rule_of_the_users_that_cannot_be_kept_stops_the_run() {
         assert_eq!(error.kind(), ErrorKind::Refused);
         error.reason().to_owned()
     };
-    let hides = || Settings { hide: vec!["a".into()], ..Settings::default() };
+    let hides = || with!(Settings::default(), hide = vec!["a".into()]);
     assert!(Plan::new(&Description::new(home.policy(hides())), &Machine::CURRENT).is_ok());
     assert!(
         Plan::new(&Description::new(home.policy(hides())), &without_namespaces(Machine::CURRENT))
             .is_ok()
     );
-    let alone = Settings { unsupervised: Some(true), ..hides() };
+    let alone = with!(hides(), unsupervised = Some(true));
     assert!(refusal(alone, without_namespaces(Machine::CURRENT)).contains("cannot hide"));
-    let absent = Settings {
-        protect: vec!["absent".into()],
-        unsupervised: Some(true),
-        ..Settings::default()
-    };
+    let absent =
+        with!(Settings::default(), protect = vec!["absent".into()], unsupervised = Some(true));
     assert!(refusal(absent, Machine::CURRENT).contains("unsupervised"));
     let nothing = without_namespaces(Machine { landlock: 0, ..Machine::CURRENT });
     assert!(refusal(Settings::default(), nothing).contains("namespaces are not available"));
@@ -179,12 +177,12 @@ fn names_are_left_to_mounts_only_where_nothing_leads_past_them() {
     let are_left = |flags, machine| {
         Plan::new(&Description::new(home.policy(flags)), &machine).unwrap().leaves_names_to_mounts
     };
-    let unsupervised = || Settings { unsupervised: Some(true), ..Settings::default() };
+    let unsupervised = || with!(Settings::default(), unsupervised = Some(true));
     assert!(are_left(unsupervised(), Machine::CURRENT));
 
     let mut with_socket = unsupervised();
     with_socket.network.sockets.push(home.path("out/socket"));
-    let with_descriptor = Settings { keep_fds: vec![3], ..unsupervised() };
+    let with_descriptor = with!(unsupervised(), keep_fds = vec![3]);
     for flags in [Settings::default(), with_socket, with_descriptor] {
         assert!(!are_left(flags.clone(), Machine::CURRENT), "{flags:?}");
     }
@@ -205,11 +203,8 @@ fn runs_of_one_workspace_and_mode_share_a_loopback() {
     };
     let usual = key(Settings::default());
     assert!(usual.is_some());
-    assert_eq!(
-        usual,
-        key(Settings { writable_roots: vec![home.path("out")], ..Settings::default() })
-    );
+    assert_eq!(usual, key(with!(Settings::default(), writable_roots = vec![home.path("out")])));
     let mode = Some(hedgerow_policy::Mode::ReadOnly);
-    assert_ne!(usual, key(Settings { mode, ..Settings::default() }));
-    assert_eq!(key(Settings { unsupervised: Some(true), ..Settings::default() }), None);
+    assert_ne!(usual, key(with!(Settings::default(), mode = mode)));
+    assert_eq!(key(with!(Settings::default(), unsupervised = Some(true))), None);
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use hedgerow_backend::Ending;
 use hedgerow_policy::{Mode, Settings};
 use hedgerow_testkit::have;
+use hedgerow_testkit::with;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::fixture::{Mac, eventually, exited, killed, on_a_mac, state_of};
@@ -64,8 +65,7 @@ fn a_daemon_ends_with_its_own_run_and_with_no_other() {
         let unconfined = cfg!(target_os = "linux").then_some(Mode::DangerFullAccess);
         for mode in [Mode::WorkspaceWrite].into_iter().chain(unconfined) {
             let mut request = mac.request(DAEMON);
-            request.description.policy =
-                mac.policy(Settings { mode: Some(mode), ..Settings::default() });
+            request.description.policy = mac.policy(with!(Settings::default(), mode = Some(mode)));
             assert_eq!(mac.run(request), exited(0));
             assert!(mac.said().trim().parse::<u32>().is_ok());
             assert_eq!(state_of(mac.said().trim()), None);

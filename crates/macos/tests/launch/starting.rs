@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use hedgerow_backend::{Blank, Level};
 use hedgerow_policy::{BackendName, ErrorKind, Settings};
+use hedgerow_testkit::with;
 
 use crate::fixture::{exited, file, on_a_mac};
 
@@ -62,15 +63,13 @@ fn only_the_descriptors_that_were_named_are_passed_on() {
         let mut request = mac.request(&format!(
             "echo in >/dev/fd/{kept}; for n in {other} $(seq 3 30); do [ -e /dev/fd/$n ] && echo $n; done; :"
         ));
-        request.description.policy =
-            mac.policy(Settings { keep_fds: vec![kept], ..Settings::default() });
+        request.description.policy = mac.policy(with!(Settings::default(), keep_fds = vec![kept]));
         assert_eq!(mac.run(request), exited(0));
         assert_eq!(mac.said(), format!("{kept}\n"));
         assert_eq!(fs::read_to_string(mac.home.join("kept")).unwrap(), "in\n");
 
         let mut request = mac.request("echo ran");
-        request.description.policy =
-            mac.policy(Settings { keep_fds: vec![200], ..Settings::default() });
+        request.description.policy = mac.policy(with!(Settings::default(), keep_fds = vec![200]));
         assert!(mac.launch(request).err().unwrap().reason().contains("descriptor 200"));
     });
 }
@@ -125,8 +124,7 @@ fn the_shared_loopback_is_reported_and_stops_a_strict_run() {
         assert!(services.note.unwrap().contains("loopback"));
 
         let mut request = mac.request("echo ran");
-        request.description.policy =
-            mac.policy(Settings { strict: Some(true), ..Settings::default() });
+        request.description.policy = mac.policy(with!(Settings::default(), strict = Some(true)));
         assert_eq!(mac.launch(request).err().unwrap().kind(), ErrorKind::Refused);
         assert_eq!(mac.said(), "");
     });
@@ -137,7 +135,7 @@ fn a_large_policy_leaves_the_command_its_own_limit_on_arguments() {
     on_a_mac(|mac| {
         let protect = (0..300).map(|number| format!("{number:0>100}").into()).collect();
         let mut request = mac.request("echo $#");
-        request.description.policy = mac.policy(Settings { protect, ..Settings::default() });
+        request.description.policy = mac.policy(with!(Settings::default(), protect = protect));
         request.description.arguments.extend(vec!["x".repeat(100_000).into(); 9]);
         assert_eq!((mac.run(request), mac.said().as_str()), (exited(0), "8\n"));
     });

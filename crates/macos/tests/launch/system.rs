@@ -5,6 +5,7 @@ use std::path::Path;
 
 use hedgerow_backend::Backend as _;
 use hedgerow_policy::{Access, ErrorKind, Mode, Settings};
+use hedgerow_testkit::with;
 
 use crate::fixture::{Mac, exited, on_a_mac};
 
@@ -64,7 +65,8 @@ fn full_access_needs_a_profile_only_for_the_limits_that_are_named() {
             let is_limited = !hide.is_empty();
             let mut request = mac.request("true");
             let mode = Some(Mode::DangerFullAccess);
-            request.description.policy = mac.policy(Settings { mode, hide, ..Settings::default() });
+            request.description.policy =
+                mac.policy(with!(Settings::default(), mode = mode, hide = hide));
             assert_eq!(mac.run(request), exited(0));
             assert_eq!(mac.stand_in.path("sandbox-exec.profile").exists(), is_limited);
         }

@@ -29,10 +29,16 @@ enum Hosts {
     Range(IpNet),
 }
 
+impl Target {
+    /// Whether `rule` matches this target as written.
+    pub fn is_covered_by(&self, rule: &HostRule) -> bool {
+        rule.covers(self)
+    }
+}
+
 impl HostRule {
     /// Whether the rule matches `target` as written.
-    #[doc(hidden)]
-    pub fn covers(&self, target: &Target) -> bool {
+    pub(super) fn covers(&self, target: &Target) -> bool {
         self.has_port(target.port)
             && match (&self.hosts, &target.host) {
                 (Hosts::Any, _) => true,

@@ -10,6 +10,7 @@ macro_rules! table {
         #[derive(Clone, Debug, Default, serde::Deserialize)]
         #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(default, deny_unknown_fields)]
+        #[non_exhaustive]
         pub struct $name {
             $($(#[$key_meta])* pub $key: $type,)*
         }

@@ -18,6 +18,7 @@ use crate::security::{Ace, Descriptor, Sid, inherit, rights};
 
 /// What to set up.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct SetupOptions {
     /// Loopback ports to open, besides those that are open already.
     pub ports: Vec<PortRange>,

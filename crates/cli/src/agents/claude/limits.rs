@@ -4,19 +4,19 @@
 
 use std::path::{Path, PathBuf};
 
-use hedgerow::{Error, Mode, Result};
-use hedgerow_policy::text::shown;
-use hedgerow_policy::{Settings as Layer, Sources, real_path};
+use hedgerow::settings::{Settings as HedgerowSettings, real_path};
+use hedgerow::text::shown;
+use hedgerow::{Error, Mode, PolicyBuilder, Result};
 use serde_json::Value;
 
 use crate::agents::agent::{LOCATING_SETTINGS, grant_roots};
 use crate::agents::claude::rules::argument_of;
 use crate::agents::claude::settings::{File, Scope, Settings};
 
-pub(super) fn add(settings: &Settings, sources: &mut Sources) -> Result<()> {
+pub(super) fn add(settings: &Settings, builder: &mut PolicyBuilder) -> Result<()> {
     refuse_steering(settings)?;
     if let Some((file, key)) = settings.disabling_hooks() {
-        sources.notices.push(format!(
+        builder.notice(format!(
             "Claude Code's file tools are not held to the policy: {} sets `{key}`",
             shown(&file.path)
         ));
@@ -27,9 +27,10 @@ pub(super) fn add(settings: &Settings, sources: &mut Sources) -> Result<()> {
         roots.extend(more.map(|folder| settings.path_from(&settings.workspace, folder)));
     }
     if settings.wants_a_sandbox() {
-        if sources.resolve()?.mode == Mode::DangerFullAccess {
-            let layer = Layer { mode: Some(Mode::WorkspaceWrite), ..Layer::default() };
-            sources.imported.push(("Claude Code's sandbox".to_owned(), layer));
+        if builder.build()?.mode() == Mode::DangerFullAccess {
+            let mut layer = HedgerowSettings::default();
+            layer.mode = Some(Mode::WorkspaceWrite);
+            builder.import("Claude Code's sandbox", layer);
         }
         for file in &settings.files {
             let source = Source { settings, file };
@@ -38,10 +39,10 @@ pub(super) fn add(settings: &Settings, sources: &mut Sources) -> Result<()> {
                 source.add_permissions(&mut layer);
                 roots.extend(source.writable());
             }
-            sources.imported.push((file.path.to_string_lossy().into_owned(), layer));
+            builder.import(file.path.to_string_lossy(), layer);
         }
     }
-    grant_roots(sources, "Claude Code's settings", roots)
+    grant_roots(builder, "Claude Code's settings", roots)
 }
 
 /// A project's `env` reaches Hedgerow too, and could name settings of the project's own.
@@ -79,8 +80,8 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    fn limits(&self) -> Result<Layer> {
-        let mut layer = Layer::default();
+    fn limits(&self) -> Result<HedgerowSettings> {
+        let mut layer = HedgerowSettings::default();
         layer.network.access = Some(false);
         layer.hide.extend(self.sandbox_paths(&["filesystem", "denyRead"]));
         layer.hide.extend(self.sandbox_paths(&["credentials", "files"]));
@@ -100,7 +101,7 @@ impl Source<'_> {
         Ok(layer)
     }
 
-    fn add_permissions(&self, layer: &mut Layer) {
+    fn add_permissions(&self, layer: &mut HedgerowSettings) {
         let hosts = self.hosts("allowedDomains", "allow");
         layer.network.allow.extend(hosts.filter_map(|host| host.parse().ok()));
         // Only to undo this file's own limits, and never what Hedgerow hides besides.

@@ -13,9 +13,9 @@ mod tools;
 
 use std::path::Path;
 
-use hedgerow::{Error, Result};
-use hedgerow_policy::text::shown;
-use hedgerow_policy::{Sources, real_workspace};
+use hedgerow::settings::real_workspace;
+use hedgerow::text::shown;
+use hedgerow::{Error, PolicyBuilder, Result};
 use serde_json::{Value, json};
 
 use self::settings::{SANDBOX_ON, SANDBOX_WAS_ON, Settings, config_folder};
@@ -56,8 +56,8 @@ impl Agent for Claude {
          Your MCP servers, hooks and status line are not confined."
     }
 
-    fn add_limits(&self, sources: &mut Sources) -> Result<()> {
-        limits::add(&Settings::read(&real_workspace(&sources.workspace)?)?, sources)
+    fn add_limits(&self, builder: &mut PolicyBuilder) -> Result<()> {
+        limits::add(&Settings::read(&builder.workspace()?)?, builder)
     }
 
     fn answer(&self, input: Value) -> Result<Option<Value>> {

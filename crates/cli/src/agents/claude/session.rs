@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hedgerow::Result;
-use hedgerow_policy::text::digest;
-use hedgerow_policy::{Folders, real_workspace, write_atomically};
+use hedgerow::settings::{Folders, real_workspace, write_atomically};
+use hedgerow::text::digest;
 
 use crate::agents::agent::path_variable;
 #[cfg(unix)]

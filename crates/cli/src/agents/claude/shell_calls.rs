@@ -1,7 +1,7 @@
 //! Answering Claude Code's calls of a shell.
 
+use hedgerow::text::printable;
 use hedgerow::{Error, Result};
-use hedgerow_policy::text::printable;
 use serde_json::{Map, Value};
 
 use crate::agents::agent::path_variable;

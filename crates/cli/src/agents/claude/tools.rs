@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use hedgerow::settings::real_path;
+use hedgerow::text::shown;
 use hedgerow::{Policy, Result};
-use hedgerow_policy::text::shown;
-use hedgerow_policy::{Sources, real_path};
 use serde_json::{Map, Value};
 
 use crate::agents::call::{Call, malformed};
@@ -13,6 +13,7 @@ use crate::agents::claude::settings::{Scope, Settings};
 use crate::agents::claude::{limits, session};
 use crate::agents::judge::{Intent, is_note_in, judge, start_of_pattern, without_dots};
 use crate::agents::shell::path_text;
+use crate::options::users_builder;
 
 #[rustfmt::skip]
 pub(super) const TOOLS: &[&str] = &[
@@ -25,9 +26,9 @@ pub(super) fn answer(call: &Call, settings: &Settings) -> Result<Map<String, Val
     if !TOOLS.contains(&call.tool_name.as_str()) && call.tool_name != "Monitor" {
         return Ok(reply);
     }
-    let mut sources = Sources::new(&settings.workspace);
-    limits::add(settings, &mut sources)?;
-    let policy = Policy::from_sources(&sources)?;
+    let mut builder = users_builder(&settings.workspace);
+    limits::add(settings, &mut builder)?;
+    let policy = builder.build()?;
 
     let mut paths = Paths { call, settings, policy: &policy, moved: Map::new() };
     let intents = paths.intents()?;

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use hedgerow::settings::{Folders, parse_toml, read_settings_text, real_path};
 use hedgerow::{Error, Result};
-use hedgerow_policy::{Folders, parse_toml, read_settings_text, real_path};
 
 use crate::agents::agent::path_variable;
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use hedgerow::{Error, Mode, Result};
-use hedgerow_policy::{Settings, Sources, real_workspace};
+use hedgerow::settings::Settings;
+use hedgerow::{Error, Mode, PolicyBuilder, Result};
 use serde_json::Value;
 
 use super::installation::{project_folders, read_toml};
@@ -19,24 +19,25 @@ const ORIGIN: &str = "Codex's sandbox";
 const WIDENING_KEYS: &[&str] =
     &["sandbox_workspace_write", "default_permissions", "permissions", "profile", "profiles"];
 
-pub(super) fn add_handed_over(sources: &mut Sources) -> Result<()> {
-    let Some(text) = sources.environment.remove(std::ffi::OsStr::new(HANDED_OVER)) else {
-        return Ok(());
-    };
+pub(super) fn add_handed_over(builder: &mut PolicyBuilder) -> Result<()> {
+    let Some(text) = std::env::var_os(HANDED_OVER) else { return Ok(()) };
+    builder.base_environment(std::env::vars_os().filter(|(name, _)| name != HANDED_OVER));
     let request: Value = serde_json::from_slice(text.as_encoded_bytes())
         .map_err(|error| Error::settings(format!("{HANDED_OVER}: {error}"), "unset it"))?;
-    add(&request, sources)?;
+    add(&request, builder)?;
     let notices = request["notices"].as_array().into_iter().flatten();
-    sources.notices.extend(notices.filter_map(Value::as_str).map(String::from));
+    for notice in notices.filter_map(Value::as_str) {
+        builder.notice(notice);
+    }
     Ok(())
 }
 
 /// Every limit in `request` holds. Its permissions hold where they are the user's own, and undo
 /// nothing that the user told Hedgerow.
-pub(super) fn add(request: &Value, sources: &mut Sources) -> Result<()> {
-    let workspace = real_workspace(&sources.workspace)?;
-    let users_mode = sources.resolve()?.mode;
-    let mut asked = import::codex_request(ORIGIN, request, sources)?;
+pub(super) fn add(request: &Value, builder: &mut PolicyBuilder) -> Result<()> {
+    let workspace = builder.workspace()?;
+    let users_mode = builder.build()?.mode();
+    let mut asked = import::codex_request(ORIGIN, request, builder)?;
     if users_mode == Mode::ReadOnly || is_widened_by_project(&workspace)? {
         asked
             .writable_roots
@@ -48,35 +49,35 @@ pub(super) fn add(request: &Value, sources: &mut Sources) -> Result<()> {
     }
     // These are exceptions to what Codex hides, not to what Hedgerow does.
     asked.read.retain(|path| asked.hide.iter().any(|hidden| path.starts_with(hidden)));
-    settle_network(&mut asked, sources, users_mode)?;
+    settle_network(&mut asked, builder, users_mode)?;
 
     let roots = std::mem::take(&mut asked.writable_roots);
     // As a flag, since the workspace's own file would override an import.
     let mode = asked.mode.take();
     if mode == Some(Mode::ReadOnly) || (mode.is_some() && users_mode == Mode::DangerFullAccess) {
-        sources.flags.mode = mode;
+        builder.overrides().mode = mode;
     }
-    sources.imported.push((ORIGIN.to_owned(), asked));
+    builder.import(ORIGIN, asked);
     if mode == Some(Mode::ReadOnly) {
-        sources
-            .flags
+        builder
+            .overrides()
             .writable_roots
             .extend(roots.into_iter().filter(|root| root.starts_with(&workspace)));
         return Ok(());
     }
-    grant_roots(sources, ORIGIN, roots)
+    grant_roots(builder, ORIGIN, roots)
 }
 
-fn settle_network(asked: &mut Settings, sources: &Sources, users_mode: Mode) -> Result<()> {
+fn settle_network(asked: &mut Settings, builder: &PolicyBuilder, users_mode: Mode) -> Result<()> {
     // Closed is Hedgerow's default too, and must not undo `hedgerow allow`.
     if asked.network.access.take() != Some(true) || users_mode == Mode::ReadOnly {
         return Ok(());
     }
     // With full access the network is open, unless the user has closed it or denied a host.
-    let mut unconfined = sources.clone();
-    unconfined.flags.mode = Some(Mode::DangerFullAccess);
-    match unconfined.resolve() {
-        Ok(policy) => asked.network.access = Some(policy.network.open),
+    let mut unconfined = builder.clone();
+    unconfined.mode(Mode::DangerFullAccess);
+    match unconfined.build() {
+        Ok(policy) => asked.network.access = Some(policy.is_network_open()),
         Err(_a_host_is_denied) => asked.network.allow.push("*".parse()?),
     }
     Ok(())

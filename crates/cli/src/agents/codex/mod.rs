@@ -15,8 +15,7 @@ mod settings;
 
 use std::path::Path;
 
-use hedgerow::Result;
-use hedgerow_policy::Sources;
+use hedgerow::{PolicyBuilder, Result};
 use serde_json::Value;
 
 use crate::agents::agent::{Agent, Gap};
@@ -43,8 +42,8 @@ impl Agent for Codex {
          Run this again after you add an MCP server to Codex."
     }
 
-    fn add_limits(&self, sources: &mut Sources) -> Result<()> {
-        limits::add_handed_over(sources)
+    fn add_limits(&self, builder: &mut PolicyBuilder) -> Result<()> {
+        limits::add_handed_over(builder)
     }
 
     fn answer(&self, input: Value) -> Result<Option<Value>> {

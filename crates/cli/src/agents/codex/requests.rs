@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use hedgerow::text::printable;
 use hedgerow::{Error, Policy, Result};
-use hedgerow_policy::Sources;
-use hedgerow_policy::text::printable;
 use serde_json::{Value, json};
 
 use super::installation::{self, WORD};
@@ -13,6 +12,7 @@ use super::{limits, settings};
 use crate::agents::judge::{Intent, judge};
 use crate::agents::shell::{path_text, posix_word, this_program};
 use crate::file_uri;
+use crate::options::users_builder;
 
 /// Methods that start nothing, and open no file that the model names.
 const HARMLESS: &[&str] = &[
@@ -164,9 +164,9 @@ impl Requests {
     }
 
     fn policy(&mut self, params: &Value, path: &Path) -> Result<Policy> {
-        let mut sources = Sources::new(self.workspace(params, path)?);
-        limits::add(params, &mut sources)?;
-        Policy::from_sources(&sources)
+        let mut builder = users_builder(&self.workspace(params, path)?);
+        limits::add(params, &mut builder)?;
+        builder.build()
     }
 
     fn workspace(&mut self, params: &Value, path: &Path) -> Result<PathBuf> {

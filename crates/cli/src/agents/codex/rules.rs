@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use hedgerow::settings::{read_settings_text, real_workspace};
+use hedgerow::text::printable;
 use hedgerow::{Error, Result};
-use hedgerow_policy::text::printable;
-use hedgerow_policy::{read_settings_text, real_workspace};
 use serde_json::Value;
 
 use super::installation::{executable, home, project_folders};

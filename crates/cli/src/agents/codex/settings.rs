@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use hedgerow::settings::parse_toml;
+use hedgerow::text::shown;
 use hedgerow::{Error, Result};
-use hedgerow_policy::parse_toml;
-use hedgerow_policy::text::shown;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, TableLike, value};
 
 use super::installation::{home, project_folders, read_toml};

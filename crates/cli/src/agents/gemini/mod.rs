@@ -7,9 +7,9 @@ mod tools;
 
 use std::path::Path;
 
-use hedgerow::Result;
-use hedgerow_policy::text::shown;
-use hedgerow_policy::{Sources, real_workspace};
+use hedgerow::settings::real_workspace;
+use hedgerow::text::shown;
+use hedgerow::{PolicyBuilder, Result};
 use serde_json::{Value, json};
 
 use self::settings::config_folder;
@@ -48,10 +48,10 @@ impl Agent for Gemini {
          Your MCP servers, other hooks and custom commands are not confined."
     }
 
-    fn add_limits(&self, sources: &mut Sources) -> Result<()> {
-        let workspace = real_workspace(&sources.workspace)?;
-        steering::guard(&workspace, sources)?;
-        grant_roots(sources, "Gemini CLI's settings", settings::included_folders(&workspace)?)
+    fn add_limits(&self, builder: &mut PolicyBuilder) -> Result<()> {
+        let workspace = builder.workspace()?;
+        steering::guard(&workspace, builder)?;
+        grant_roots(builder, "Gemini CLI's settings", settings::included_folders(&workspace)?)
     }
 
     fn answer(&self, input: Value) -> Result<Option<Value>> {

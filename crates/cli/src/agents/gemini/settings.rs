@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hedgerow::Result;
-use hedgerow_policy::{Folders, real_path};
+use hedgerow::settings::{Folders, real_path};
 use serde_json::Value;
 
 use crate::agents::agent::path_variable;

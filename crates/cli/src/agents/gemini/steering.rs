@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use hedgerow::{Error, Result};
-use hedgerow_policy::text::shown;
-use hedgerow_policy::{Settings, Sources, read_settings_text, real_path};
+use hedgerow::settings::{Settings, read_settings_text, real_path};
+use hedgerow::text::shown;
+use hedgerow::{Error, PolicyBuilder, Result};
 
 use crate::agents::agent::LOCATING_SETTINGS;
 use crate::agents::json_file::JsonFile;
@@ -49,13 +49,14 @@ pub(super) fn readmit_variables(file: &JsonFile) {
 }
 
 /// Keeps commands from putting a `bash` where Gemini CLI would look for its own.
-pub(super) fn guard(workspace: &Path, sources: &mut Sources) -> Result<()> {
+pub(super) fn guard(workspace: &Path, builder: &mut PolicyBuilder) -> Result<()> {
     refuse_env_file(workspace)?;
     let protect = shell_places(workspace).take_while(|place| {
         !(place.is_file() && SYSTEM_FOLDERS.iter().any(|folder| place.starts_with(folder)))
     });
-    let layer = Settings { protect: protect.collect(), ..Settings::default() };
-    sources.imported.push(("Gemini CLI's search for its shell".to_owned(), layer));
+    let mut layer = Settings::default();
+    layer.protect = protect.collect();
+    builder.import("Gemini CLI's search for its shell", layer);
     Ok(())
 }
 

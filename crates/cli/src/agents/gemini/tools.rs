@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use hedgerow::settings::real_path;
 use hedgerow::{Policy, Result};
-use hedgerow_policy::{Access, Entry, real_path};
 use serde_json::Value;
 
 use crate::agents::agent::path_variable;
@@ -110,11 +110,11 @@ fn guarded_namesakes(written: &str, policy: &Policy) -> Vec<PathBuf> {
         return Vec::new();
     }
     let ending = written.trim_start_matches('@').replace('\\', "/");
-    let guarded = policy.resolved().paths.below(workspace).filter(|r| r.access != Access::Write);
-    let mut pending: Vec<PathBuf> = guarded.map(|rule| rule.path.clone()).collect();
+    let limits = policy.limits_below(workspace);
+    let mut pending: Vec<PathBuf> = limits.into_iter().map(|limit| limit.path).collect();
     let files = std::iter::from_fn(|| {
         let path = pending.pop()?;
-        if Entry::at(&path) == Entry::Folder {
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             pending
                 .extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
         }

@@ -9,7 +9,7 @@ use cap_std::fs::Dir;
 const DEEPEST: usize = 16;
 
 /// Removes `name` from `parent` with all that it holds, following no link. It may be absent.
-pub fn remove(parent: &Dir, name: &Path) -> io::Result<()> {
+pub(crate) fn remove(parent: &Dir, name: &Path) -> io::Result<()> {
     match parent.symlink_metadata(name) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) => Err(error),
@@ -73,7 +73,7 @@ fn remove_leaf(parent: &Dir, name: &Path) -> io::Result<()> {
 }
 
 /// Lets the owner list and change the folder `name` again, if a command took that away.
-pub fn restore_owner_access(parent: &Dir, name: &Path) -> io::Result<()> {
+pub(crate) fn restore_owner_access(parent: &Dir, name: &Path) -> io::Result<()> {
     #[cfg(unix)]
     {
         use cap_std::fs::{Permissions, PermissionsExt};

@@ -8,6 +8,7 @@ use hedgerow_policy::{
     Access, Entry, GitAccess, Mode, Origin, PathRules, Policy, Reason, Rule, Settings, Use,
     protected_names,
 };
+use hedgerow_testkit::with;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -71,7 +72,7 @@ fn rule(path: impl Into<PathBuf>, access: Access, entry: Entry) -> Rule {
 }
 
 fn with_rules(mode: Mode, rules: Vec<Rule>) -> Policy {
-    let mut policy = Home::new().policy(Settings { mode: Some(mode), ..Settings::default() });
+    let mut policy = Home::new().policy(with!(Settings::default(), mode = Some(mode)));
     if mode != Mode::DangerFullAccess {
         policy.paths = PathRules::default();
     }
@@ -158,15 +159,15 @@ fn resolved_settings_decide_as_the_policy_does() {
         (Mode::WorkspaceWrite, GitAccess::Full),
         (Mode::DangerFullAccess, GitAccess::Read),
     ] {
-        let policy = home.policy(Settings {
-            mode: Some(mode),
-            git: Some(git),
-            writable_roots: vec!["../assets".into(), "deploy/open".into()],
-            protect: vec!["deploy".into(), "not/yet/there".into()],
-            hide: vec![".env".into()],
-            read: vec!["../.ssh/known_hosts".into()],
-            ..Settings::default()
-        });
+        let policy = home.policy(with!(
+            Settings::default(),
+            mode = Some(mode),
+            git = Some(git),
+            writable_roots = vec!["../assets".into(), "deploy/open".into()],
+            protect = vec!["deploy".into(), "not/yet/there".into()],
+            hide = vec![".env".into()],
+            read = vec!["../.ssh/known_hosts".into()]
+        ));
         assert_agrees_near_rules(&compile(&policy, &[]), &policy.paths);
     }
 }
@@ -176,7 +177,7 @@ fn absent_names_and_their_ancestors_cannot_be_made_in_any_spelling() {
     let home = Home::new();
     let bare = compile(&home.policy(Settings::default()), &[]);
     let protect = vec!["config/Secrets".into()];
-    let sandbox = compile(&home.policy(Settings { protect, ..Settings::default() }), &[]);
+    let sandbox = compile(&home.policy(with!(Settings::default(), protect = protect)), &[]);
     let can_make = |sandbox: &Sandbox, name: &str| {
         sandbox.allows_on("file-write-create", &home.name(&format!("ws/{name}")))
     };

@@ -1,6 +1,7 @@
 //! The network, services, processes and devices.
 
 use hedgerow_policy::{Mode, NetworkSettings, Settings};
+use hedgerow_testkit::with;
 
 use super::evaluator::{Facts, Sandbox};
 use super::{Home, TAG, compile};
@@ -11,11 +12,11 @@ fn sandbox(flags: Settings) -> Sandbox {
 }
 
 fn with_network(mode: Mode, network: NetworkSettings) -> Sandbox {
-    sandbox(Settings { mode: Some(mode), network, ..Settings::default() })
+    sandbox(with!(Settings::default(), mode = Some(mode), network = network))
 }
 
 fn access(is_on: bool) -> NetworkSettings {
-    NetworkSettings { access: Some(is_on), ..NetworkSettings::default() }
+    with!(NetworkSettings::default(), access = Some(is_on))
 }
 
 impl Sandbox {
@@ -26,7 +27,7 @@ impl Sandbox {
 
 #[test]
 fn only_an_open_network_reaches_other_machines_and_the_resolver() {
-    let proxied = NetworkSettings { allow: vec!["example.com".parse().unwrap()], ..access(false) };
+    let proxied = with!(access(false), allow = vec!["example.com".parse().unwrap()]);
     for mode in [Mode::ReadOnly, Mode::WorkspaceWrite, Mode::DangerFullAccess] {
         for (network, is_open) in
             [(access(false), false), (proxied.clone(), false), (access(true), true)]
@@ -44,7 +45,7 @@ fn only_an_open_network_reaches_other_machines_and_the_resolver() {
 
 #[test]
 fn certificate_services_come_with_the_first_allowed_host() {
-    let proxied = NetworkSettings { allow: vec!["example.com".parse().unwrap()], ..access(false) };
+    let proxied = with!(access(false), allow = vec!["example.com".parse().unwrap()]);
     for (network, is_found) in [(access(false), false), (proxied, true), (access(true), true)] {
         let sandbox = with_network(Mode::WorkspaceWrite, network);
         assert_eq!(sandbox.finds("com.apple.trustd.agent"), is_found);
@@ -57,8 +58,8 @@ fn the_hosts_sockets_need_a_rule_even_with_the_network_on() {
     let home = Home::new();
     let (named, other) = (home.name("agent.sock"), home.name("docker.sock"));
     for is_on in [false, true] {
-        let network = NetworkSettings { sockets: vec![named.clone().into()], ..access(is_on) };
-        let sandbox = compile(&home.policy(Settings { network, ..Settings::default() }), &[]);
+        let network = with!(access(is_on), sockets = vec![named.clone().into()]);
+        let sandbox = compile(&home.policy(with!(Settings::default(), network = network)), &[]);
         assert!(sandbox.allows_on("network-outbound", &named));
         assert!(sandbox.allows_on("network-outbound", &home.name("ws/own.sock")));
         assert!(!sandbox.allows_on("network-outbound", &other));
@@ -67,7 +68,7 @@ fn the_hosts_sockets_need_a_rule_even_with_the_network_on() {
 
 #[test]
 fn a_wide_root_does_not_open_the_systems_sockets() {
-    let sandbox = sandbox(Settings { writable_roots: vec!["/".into()], ..Settings::default() });
+    let sandbox = sandbox(with!(Settings::default(), writable_roots = vec!["/".into()]));
     assert!(sandbox.allows_on("network-outbound", "/private/tmp/own.sock"));
     for socket in [RESOLVER_SOCKET, "/private/tmp/com.apple.launchd.x/Listeners"] {
         assert!(!sandbox.allows_on("network-outbound", socket), "{socket}");
@@ -101,8 +102,7 @@ fn nothing_outside_can_be_made_to_act() {
         ("file-write-data", &[("path", "/dev/ttys003")]),
         ("file-read-data", &[("path", "/dev/rdisk0")]),
     ];
-    let widest =
-        sandbox(Settings { gpu: Some(true), network: access(true), ..Settings::default() });
+    let widest = sandbox(with!(Settings::default(), gpu = Some(true), network = access(true)));
     let control = Sandbox::compile("(version 1)\n(allow default)", &[], "");
     for (operation, facts) in refused {
         assert!(control.allows(operation, facts));
@@ -131,7 +131,7 @@ fn ordinary_work_is_allowed() {
         ("file-read-data", &own_terminal),
         ("file-write-data", &own_terminal),
     ];
-    let narrowest = sandbox(Settings { mode: Some(Mode::ReadOnly), ..Settings::default() });
+    let narrowest = sandbox(with!(Settings::default(), mode = Some(Mode::ReadOnly)));
     for (operation, facts) in allowed {
         assert!(narrowest.allows(operation, facts), "{operation} {facts:?}");
     }
@@ -152,7 +152,7 @@ fn inherited_outputs_can_be_opened_again_and_no_more() {
 #[test]
 fn graphics_need_their_option() {
     for gpu in [false, true] {
-        let sandbox = sandbox(Settings { gpu: Some(gpu), ..Settings::default() });
+        let sandbox = sandbox(with!(Settings::default(), gpu = Some(gpu)));
         let driver = [("iokit-user-client-class", "AGXDeviceUserClient")];
         let compiler = [("xpc-service-name", "com.apple.MTLCompilerService")];
         assert_eq!(sandbox.allows("iokit-open", &driver), gpu);

@@ -1,4 +1,4 @@
-//! The file that `--report` names.
+//! The file that a run's report is written to.
 //!
 //! Hedgerow writes it unconfined, and it may lie where commands can write. There, a link
 //! could aim the write at any of the user's files, a FIFO could hang it, and the command
@@ -10,12 +10,11 @@ use std::path::{Component, Path, PathBuf};
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions};
-use hedgerow::internal::{remove, restore_owner_access};
-use hedgerow::{Error, Mode, Report, Result};
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Access, Policy};
+use hedgerow_policy::{Access, Error, Mode, Policy, Result};
 
-use crate::output;
+use crate::prepare::scratch::removal::{remove, restore_owner_access};
+use crate::report::Report;
 
 const MOST_LINKS: usize = 40;
 
@@ -41,7 +40,9 @@ impl ReportFile {
 
     /// Writes `report`. Call it once the command's whole tree is gone.
     pub(crate) fn write(self, report: &Report) -> Result<()> {
-        let text = output::json(report)? + "\n";
+        let text = serde_json::to_string_pretty(report)
+            .map_err(|error| Error::system("produce JSON", error))?
+            + "\n";
         let file = match self.place {
             Place::Open(file) => Ok(file),
             Place::Exposed { root, rest } => reclaim(root, &rest),

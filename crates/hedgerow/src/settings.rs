@@ -1,0 +1,11 @@
+//! Settings as users write them, and the files and folders that hold them.
+//!
+//! A [`PolicyBuilder`](crate::PolicyBuilder) stacks layers of [`Settings`], weakest first: the
+//! user's file, those given to [`import`](crate::PolicyBuilder::import), the workspace's
+//! [`WorkspaceFile`], a profile, and the builder's own methods. Later layers win, and lists add up.
+
+pub use hedgerow_policy::{
+    EnvSettings, Folders, HostRule, NetworkSettings, PatternMatches, PatternSearch, Settings,
+    WorkspaceFile, expand_path, looks_secret, parse_duration, parse_toml, read_settings_text,
+    real_path, real_workspace, write_atomically,
+};
