@@ -1,6 +1,9 @@
 //! Turning a plan's grants into Landlock rulesets, and giving up capabilities.
 
+use std::ffi::OsString;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use hedgerow_policy::Access;
@@ -11,6 +14,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use super::places::{entries, handle};
 use super::readable;
 use crate::plan::{Grant, Plan, Reach, Rights, Supervision, abi};
+use crate::protocol;
 use crate::supervisor::{Facts, Granted, Identity, Spares};
 use crate::sys::descriptors;
 use crate::sys::landlock::{self, Handled, Ruleset};
@@ -36,15 +40,56 @@ pub(super) struct Confinement {
     pub(super) inherited: Vec<Identity>,
 }
 
+/// The caller's part: makes the command's ruleset, grants reading in the host's tree, and sends
+/// it to init with the places that are left to grant.
+pub(crate) fn begin_ruleset(plan: &Plan, helper: &UnixStream) -> io::Result<()> {
+    if !has_ruleset(plan) {
+        return Ok(());
+    }
+    let (ruleset, mut put_off) = (Ruleset::new(handled(plan))?, Vec::new());
+    if plan.grants.iter().any(is_reading_from_the_top)
+        && let Some(top) = handle(CWD, "/".as_ref())?
+    {
+        readable::grant(plan, &ruleset, (&top, "/".as_ref()), Some(&mut put_off))?;
+    }
+    let put_off: Vec<OsString> = put_off.into_iter().map(Into::into).collect();
+    // A helper that has failed already has also said why.
+    let _ = protocol::send(helper, &put_off, &[ruleset.as_fd()]);
+    Ok(())
+}
+
+fn has_ruleset(plan: &Plan) -> bool {
+    plan.is_confined && plan.limits.landlock >= abi::FILES
+}
+
+fn is_reading_from_the_top(grant: &Grant) -> bool {
+    grant.rights == Rights::Read && grant.path == Path::new("/")
+}
+
+/// Takes over what [`begin_ruleset`] made, and grants the places that it left.
+fn continue_ruleset(plan: &Plan, caller: &UnixStream) -> io::Result<Ruleset> {
+    let (put_off, mut received): (Vec<OsString>, _) = protocol::receive(caller)?;
+    let ruleset = Ruleset::continued(received.pop().ok_or(Errno::MFILE)?, handled(plan));
+    for path in put_off.iter().map(Path::new) {
+        if let Some(place) = handle(CWD, path)? {
+            readable::grant(plan, &ruleset, (&place, path), None)?;
+        }
+    }
+    Ok(ruleset)
+}
+
 impl Confinement {
-    pub(super) fn new(plan: &Plan, inherited: &[i32], spares: Option<&Spares>) -> Result<Self> {
+    pub(super) fn new(
+        plan: &Plan,
+        caller: &UnixStream,
+        inherited: &[i32],
+        spares: Option<&Spares>,
+    ) -> io::Result<Self> {
         let mut confinement = Self::default();
         if !plan.is_confined {
             return Ok(confinement);
         }
-        let ruleset = (plan.limits.landlock >= abi::FILES)
-            .then(|| Ruleset::new(handled(plan)))
-            .transpose()?;
+        let ruleset = has_ruleset(plan).then(|| continue_ruleset(plan, caller)).transpose()?;
         confinement.supervisors = supervisors_ruleset(plan)?;
         for number in inherited {
             let file = descriptors::duplicate(*number, 3)?;
@@ -55,12 +100,13 @@ impl Confinement {
             match both.try_for_each(|ruleset| ruleset.allow(&file, rights, false)) {
                 // Pipes and sockets are no business of Landlock's.
                 Ok(()) | Err(Errno::BADFD) => {}
-                Err(errno) => return Err(errno),
+                Err(errno) => return Err(errno.into()),
             }
         }
         if let Some(ruleset) = &ruleset {
             let mut granting = Granting { plan, ruleset, granted: &mut confinement.granted };
-            plan.grants.iter().try_for_each(|grant| granting.apply(grant))?;
+            let mut rest = plan.grants.iter().filter(|grant| !is_reading_from_the_top(grant));
+            rest.try_for_each(|grant| granting.apply(grant))?;
             if let Some((spares, supervisors)) = spares.zip(confinement.supervisors.as_ref()) {
                 supervisors.allow(spares.shelf(), WRITE, true)?;
                 spares.stock(|folder| ruleset.allow(folder, WRITE, true))?;
@@ -120,7 +166,7 @@ impl Granting<'_> {
     fn apply(&mut self, Grant { path, rights }: &Grant) -> Result<()> {
         let Some((place, facts)) = open(CWD, path)? else { return Ok(()) };
         let rights = match rights {
-            Rights::Read => return readable::grant(self.plan, self.ruleset, &place, path),
+            Rights::Read => return readable::grant(self.plan, self.ruleset, (&place, path), None),
             Rights::WriteInFolders => return self.shortcuts(&place, path),
             Rights::Write => {
                 self.granted.insert(path.clone().into(), facts.identity);

@@ -55,8 +55,11 @@ pub(super) fn run(
     let host_tables = outside.host_tables.map(|folder| HostTables::new(folder, plan.limits.reach));
     let spares = confine::reserve_spares(plan);
     mounting::build(&plan.mounts)?;
-    let mut confinement = Confinement::new(plan, &job.descriptors, spares.as_ref())
-        .map_err(failed("set up Landlock"))?;
+    let mut confinement =
+        Confinement::new(plan, caller.socket(), &job.descriptors, spares.as_ref())
+            .map_err(failed("set up Landlock"))?;
+    let filter = supervisor::filter(plan);
+    // Last, since the keeper takes about as long to make it.
     if plan.limits.reach == Reach::Private {
         enter_keepers_network(&outside.keeper)?;
     }
@@ -75,7 +78,7 @@ pub(super) fn run(
     let enclosing = (plan.supervision == Supervision::Enclosing)
         .then(|| supervisor::hand_over(&terms))
         .transpose()?;
-    let (command, listener) = start_command(&job, &inheritance, &confinement)?;
+    let (command, listener) = start_command(&job, &inheritance, &confinement, &filter)?;
     let run = listener.is_some().then(|| {
         Arc::new(
             SupervisedRun::new(terms, Audience::Caller(caller.clone()), outside.ledger)
@@ -116,6 +119,7 @@ fn start_command(
     job: &Job,
     inheritance: &Inheritance,
     confinement: &Confinement,
+    filter: &[libc::sock_filter],
 ) -> std::result::Result<(Pid, Option<Listener>), Failure> {
     let plan = &job.plan;
     let mut capabilities = None;
@@ -155,7 +159,7 @@ fn start_command(
         open_files: inheritance.open_files,
         capabilities,
         ruleset: confinement.ruleset.as_ref(),
-        filter: &supervisor::filter(plan),
+        filter,
         wants_listener: plan.supervision == Supervision::Own,
     };
     command.spawn().map_err(|(stage, errno)| match stage {

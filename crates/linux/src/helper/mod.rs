@@ -21,6 +21,7 @@ mod watch;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
+pub(crate) use self::confine::begin_ruleset;
 use self::failure::failed;
 use self::inheritance::Inheritance;
 pub(crate) use self::mounting::is_masked;

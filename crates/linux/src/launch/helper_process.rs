@@ -10,6 +10,7 @@ use hedgerow_policy::{Access, Error, Policy, Result, real_path};
 use rustix::process::{Pid, WaitOptions};
 
 use super::takeover;
+use crate::helper;
 use crate::protocol::{self, Event, Failure, Orders};
 use crate::sys::entry;
 
@@ -32,13 +33,20 @@ impl Helper {
         files: &[BorrowedFd],
         is_foreground: bool,
     ) -> Result<std::result::Result<Self, Failure>> {
-        let (helper, unsent) = match if is_foreground { Self::fork(orders) } else { Err(orders) } {
-            Ok(helper) => (helper, None),
-            Err(orders) => (Self::execute(policy)?, Some(orders)),
+        let mut orders = Some(orders);
+        let (helper, unsent) = match is_foreground.then(|| takeover::fork_helper(&mut orders)) {
+            Some(Some((process, socket))) => (Self { process: Some(process), socket }, &None),
+            _ => (Self::execute(policy)?, &orders),
         };
-        let answer = protocol::send(&helper.socket, &unsent, files)
-            .and_then(|()| protocol::receive(&helper.socket));
-        match answer.map_err(|error| Error::system("hear from Hedgerow's helper", error))? {
+        let unheard = |error| Error::system("hear from Hedgerow's helper", error);
+        protocol::send(&helper.socket, unsent, files).map_err(unheard)?;
+        if let Some(Orders::Run(job)) = &orders {
+            helper::begin_ruleset(&job.plan, &helper.socket)
+                .map_err(|error| Error::system("set up Landlock", error))?;
+        }
+        // While this process has nothing else to do.
+        drop(orders);
+        match protocol::receive(&helper.socket).map_err(unheard)? {
             (Event::Failed(failure), _) => Ok(Err(failure)),
             _ => Ok(Ok(helper)),
         }
@@ -51,11 +59,6 @@ impl Helper {
         {
             self.process = None;
         }
-    }
-
-    fn fork(orders: Orders) -> std::result::Result<Self, Orders> {
-        let Ok((socket, theirs)) = UnixStream::pair() else { return Err(orders) };
-        Ok(Self { process: Some(takeover::fork_helper(theirs.into(), orders)?), socket })
     }
 
     fn execute(policy: &Policy) -> Result<Self> {

@@ -1,6 +1,6 @@
 //! Makes every executable that links this crate its own helper.
 
-use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::Pid;
@@ -22,24 +22,27 @@ extern "C" fn before_main() {
     IGNORED_SIGPIPE.store(signals::is_ignored(libc::SIGPIPE), Ordering::Relaxed);
 }
 
-/// Makes a copy of this process into a helper that listens on `socket`, if that is safe.
-pub(super) fn fork_helper(socket: OwnedFd, orders: Orders) -> Result<Pid, Orders> {
+/// Makes a copy of this process into a helper, if that is safe.
+/// The copy takes its own `orders`, and this process keeps them.
+pub(super) fn fork_helper(orders: &mut Option<Orders>) -> Option<(Pid, UnixStream)> {
     // That folder has two links, and one more for each thread.
     if !rustix::fs::stat("/proc/self/task").is_ok_and(|threads| threads.st_nlink == 3) {
-        return Err(orders);
+        return None;
     }
+    let (ours, socket) = UnixStream::pair().ok()?;
     let blocked = signals::set_mask(u64::MAX);
     let forked = process::fork();
     if forked == Ok(None) {
         if descriptors::replace_stream(0, socket).is_err() {
             process::exit(125);
         }
+        drop(ours);
         entry::replace_command_line();
         // The wrapper's handlers stay, but are blocked until `early_signals` has replaced them.
-        helper::main(blocked, Some(orders));
+        helper::main(blocked, orders.take());
     }
     signals::set_mask(blocked);
-    forked.ok().flatten().ok_or(orders)
+    Some((forked.ok()??, ours))
 }
 
 /// Whether this process began with `SIGPIPE` ignored, before Rust's runtime made it so.

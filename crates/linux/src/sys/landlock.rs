@@ -51,6 +51,12 @@ pub(crate) struct Ruleset {
     handled: Handled,
 }
 
+impl AsFd for Ruleset {
+    fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
 impl Ruleset {
     pub(crate) fn new(handled: Handled) -> Result<Self> {
         // SAFETY: the size is that of the value pointed to, and older kernels accept trailing
@@ -64,6 +70,11 @@ impl Ruleset {
             ))
         }?;
         Ok(Self { descriptor, handled })
+    }
+
+    /// A ruleset that another process made for `handled`, to add to.
+    pub(crate) fn continued(descriptor: OwnedFd, handled: Handled) -> Self {
+        Self { descriptor, handled }
     }
 
     /// Another process's ruleset, which can only be applied.

@@ -193,11 +193,25 @@ fn key(name: &OsStr) -> Cow<'_, OsStr> {
     folded(name).map_or(name, OsStr::new).into()
 }
 
+/// The components of a resolved `path`. Every start and every watched call looks up many paths,
+/// and on Unix the standard parser costs several times as much.
+fn names(path: &Path) -> impl Iterator<Item = &OsStr> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::ffi::OsStrExt;
+        let bytes = path.as_os_str().as_bytes();
+        let below = bytes.split(|byte| *byte == b'/').filter(|name| !matches!(name, [] | [b'.']));
+        bytes.get(..1).filter(|first| first == b"/").into_iter().chain(below).map(OsStr::from_bytes)
+    }
+    #[cfg(windows)]
+    path.iter()
+}
+
 impl PathRules {
     /// Adds `rule`, in place of any other for the same path.
     pub fn insert(&mut self, rule: Rule) {
         let mut node = &mut self.top;
-        for name in &rule.path {
+        for name in names(&rule.path) {
             node.guards_below |= rule.access != Access::Write;
             node = Arc::make_mut(node.children.entry(key(name).into_owned()).or_default());
         }
@@ -257,7 +271,7 @@ impl PathRules {
     fn descend(&self, path: &Path) -> (Option<&Rule>, Option<&Node>) {
         let mut node = &self.top;
         let mut closest = None;
-        for name in path {
+        for name in names(path) {
             match node.children.get(&*key(name)) {
                 Some(child) => node = child,
                 None => return (closest, None),
