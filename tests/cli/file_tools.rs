@@ -1,7 +1,5 @@
 //! `hedgerow hook`, judging an agent's own file and fetch tools.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
 use crate::home::Home;
@@ -9,9 +7,8 @@ use crate::home::Home;
 /// What the hook prints. In `input`, `HOME` stands for the home folder.
 fn answer(home: &Home, agent: &str, tool: &str, input: &Value) -> String {
     let call = json!({ "tool_name": tool, "tool_input": input }).to_string();
-    let folder = home.path("");
-    let call = call.replace("HOME/", folder.to_str().unwrap());
-    fs::write(home.path("call"), call).unwrap();
+    let call = call.replace("HOME/", &format!("{}/", home.path("").display()));
+    home.write("call", call);
     home.ok(&format!("hedgerow hook {agent} <~/call"))
 }
 

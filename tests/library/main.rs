@@ -13,15 +13,13 @@ use std::thread;
 use std::time::Duration;
 
 use hedgerow::{Action, Answer, Backend, Command, ErrorKind, Mode, Policy, PolicyBuilder, Stdio};
-use hedgerow_testkit::{Isolation, have};
-use tempfile::TempDir;
+use hedgerow_testkit::{Isolation, ScratchHome, have};
 
 /// A new home folder, and the default policy for its `ws`.
-fn setting() -> (TempDir, PolicyBuilder) {
-    let home = tempfile::tempdir_in("/var/tmp").unwrap();
-    fs::create_dir(home.path().join("ws")).unwrap();
-    let mut builder = Policy::builder(home.path().join("ws"));
-    builder.base_environment([("HOME", home.path()), ("PATH", Path::new("/usr/bin:/bin"))]);
+fn setting() -> (ScratchHome, PolicyBuilder) {
+    let home = ScratchHome::new();
+    let mut builder = Policy::builder(home.path("ws"));
+    builder.base_environment(home.variables());
     (home, builder)
 }
 
@@ -53,7 +51,7 @@ fn output_collects_more_than_a_pipe_holds_on_both_streams() {
 #[test]
 fn streams_may_be_files_pipes_or_null() {
     let (home, builder) = setting();
-    let (policy, log) = (builder.build().unwrap(), home.path().join("log"));
+    let (policy, log) = (builder.build().unwrap(), home.path("log"));
     let mut first = shell(&policy, "tr a b; echo lost >&2");
     let mut first =
         first.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
@@ -68,7 +66,7 @@ fn streams_may_be_files_pipes_or_null() {
 #[test]
 fn a_command_changes_its_own_folder_and_variables_only() {
     let (home, mut builder) = setting();
-    fs::create_dir(home.path().join("ws/inner")).unwrap();
+    fs::create_dir(home.path("ws/inner")).unwrap();
     let policy = builder.env("A", "1").env("B", "2").build().unwrap();
     let script = r#"echo "${PWD##*/} $A $B $A_TOKEN""#;
     let mut command = shell(&policy, script);
@@ -123,10 +121,7 @@ fn denials_arrive_while_the_command_runs() {
     command.on_denial(move |denial| sender.send(denial.clone()).unwrap());
     let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let denial = denials.recv_timeout(Duration::from_secs(60)).unwrap();
-    assert_eq!(
-        (denial.action, Path::new(&denial.target)),
-        (Action::Write, &*home.path().join("f"))
-    );
+    assert_eq!((denial.action, Path::new(&denial.target)), (Action::Write, &*home.path("f")));
     assert_eq!(child.try_wait().unwrap(), None);
     assert!(child.wait().unwrap().denials[0].count >= 2);
 }
@@ -161,7 +156,7 @@ fn the_callback_decides_about_an_unlisted_host() {
 #[test]
 fn the_users_files_count_only_when_asked_for() {
     let (home, mut builder) = setting();
-    fs::write(home.path().join("ws/.hedgerow.toml"), "mode = 'read-only'").unwrap();
+    fs::write(home.path("ws/.hedgerow.toml"), "mode = 'read-only'").unwrap();
     assert!(builder.build().unwrap().check_write("f").is_allowed());
     builder.read_config_files(true);
     assert!(!builder.build().unwrap().check_write("f").is_allowed());
@@ -233,7 +228,7 @@ fn many_threads_leave_the_caller_as_it_was() {
                 resident_kibibytes()
             );
             // The shelves of empty folders are there for later runs.
-            let left = fs::read_dir(home.path().join(".cache/hedgerow/runs")).unwrap().flatten();
+            let left = fs::read_dir(home.path(".cache/hedgerow/runs")).unwrap().flatten();
             let is_shelf =
                 |entry: &fs::DirEntry| entry.file_name().to_string_lossy().starts_with("spares-");
             assert_eq!(left.filter(|entry| !is_shelf(entry)).count(), 0);

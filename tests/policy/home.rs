@@ -1,40 +1,24 @@
-//! A fresh home folder holding the workspace `ws` and the folder `outside`.
+//! Policies for the workspace of a scratch home.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::ops::Deref;
+use std::path::Path;
 
-use hedgerow_policy::{Access, Policy, Settings, Sources, Variables, WorkspaceFile, real_path};
-use tempfile::TempDir;
+use hedgerow_policy::{Access, Policy, Settings, Sources, WorkspaceFile};
+use hedgerow_testkit::ScratchHome;
 
-pub(crate) struct Home {
-    top: TempDir,
+pub(crate) struct Home(ScratchHome);
+
+impl Deref for Home {
+    type Target = ScratchHome;
+
+    fn deref(&self) -> &ScratchHome {
+        &self.0
+    }
 }
 
 impl Home {
     pub(crate) fn new() -> Self {
-        let home = Self { top: tempfile::tempdir().unwrap() };
-        home.make(&["ws/", "outside/"]);
-        home
-    }
-
-    pub(crate) fn path(&self, inside: &str) -> PathBuf {
-        real_path(self.top.path()).join("home").join(inside).components().collect()
-    }
-
-    /// Makes empty files, and folders for names that end in a slash.
-    pub(crate) fn make(&self, names: &[&str]) {
-        for name in names {
-            if name.ends_with('/') {
-                fs::create_dir_all(self.path(name)).unwrap();
-            } else {
-                self.write(name, "");
-            }
-        }
-    }
-
-    pub(crate) fn write(&self, inside: &str, content: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(inside).parent().unwrap()).unwrap();
-        fs::write(self.path(inside), content).unwrap();
+        Self(ScratchHome::new())
     }
 
     /// Writes the user's own file.
@@ -52,23 +36,16 @@ impl Home {
     #[cfg(unix)]
     #[track_caller]
     pub(crate) fn sh(&self, script: &str) {
-        let mut shell = std::process::Command::new("sh");
-        shell.args(["-ec", script]).current_dir(self.path("ws")).env_clear();
-        shell.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.path(""));
-        let output = shell.output().unwrap();
+        let output = self.command("sh").args(["-ec", script]).output().unwrap();
         assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
     }
 
     /// The sources for `ws`, with `flags` written as TOML.
     pub(crate) fn sources(&self, flags: &str) -> Sources {
-        let variables = [
-            ("HOME", ""),
-            ("USERPROFILE", ""),
-            ("XDG_CONFIG_HOME", "config"),
-            ("APPDATA", "config"),
-        ];
-        let environment: Variables =
-            variables.iter().map(|(name, path)| (name.into(), self.path(path).into())).collect();
+        let mut environment = self.variables();
+        for name in ["XDG_CONFIG_HOME", "APPDATA"] {
+            environment.insert(name.into(), self.path("config").into());
+        }
         let flags = Settings::parse(flags, Path::new("flags")).unwrap();
         Sources { flags, environment, ..Sources::new(self.path("ws")) }
     }

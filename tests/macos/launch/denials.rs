@@ -20,7 +20,7 @@ fn log_holds(mac: &Mac, streamed: &[&str], stored: &[&str]) {
     mac.stand_in.script("log", LOG).unwrap();
     for (name, messages) in [("log.stream", streamed), ("log.show", stored)] {
         let entry = |message: &&str| {
-            let message = message.replace('~', mac.home.to_str().unwrap());
+            let message = message.replace('~', mac.home.path("").to_str().unwrap());
             format!("{}\n", serde_json::json!({ "eventMessage": message, "processID": 0 }))
         };
         fs::write(mac.stand_in.path(name), messages.iter().map(entry).collect::<String>()).unwrap();
@@ -28,7 +28,7 @@ fn log_holds(mac: &Mac, streamed: &[&str], stored: &[&str]) {
 }
 
 fn seen(mac: &Mac, log: &DenialLog) -> Vec<(Action, String, String, u64)> {
-    let short = |text: String| text.replace(mac.home.to_str().unwrap(), "~");
+    let short = |text: String| text.replace(mac.home.path("").to_str().unwrap(), "~");
     let all = log.snapshot().0.into_iter();
     let gist = |remedy: String| short(remedy).split(':').next().unwrap().to_owned();
     all.map(|denial| (denial.action, short(denial.target), gist(denial.remedy), denial.count))

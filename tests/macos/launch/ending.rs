@@ -120,7 +120,7 @@ fn wrapper(script: &str, mac: &Mac) -> (Child, impl Iterator<Item = String> + us
     let mut child = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", std::thread::current().name().unwrap()])
         .env(SCRIPT, script)
-        .env("TMPDIR", &mac.home)
+        .env("TMPDIR", mac.home.path(""))
         .process_group(0)
         .stdout(Stdio::null())
         .stderr(Stdio::piped())

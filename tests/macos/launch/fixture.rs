@@ -1,22 +1,17 @@
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hedgerow_backend::{Backend, Description, Ending, Launched, Request};
 use hedgerow_policy::{DenialLog, Policy, Result, Settings, Sources};
-use hedgerow_testkit::Isolation;
-use tempfile::TempDir;
+use hedgerow_testkit::{Isolation, ScratchHome};
 
-/// A home folder with a workspace, and the programs that a launch goes through.
+/// A scratch home, and the programs that a launch goes through.
 pub(crate) struct Mac {
-    pub(crate) home: PathBuf,
-    pub(crate) workspace: PathBuf,
+    pub(crate) home: ScratchHome,
     #[cfg(target_os = "linux")]
     pub(crate) stand_in: hedgerow_macos::StandIn,
-    _folder: TempDir,
 }
 
 /// Runs `test` in a private network, as the current user and as an ordinary one.
@@ -28,24 +23,15 @@ pub(crate) fn on_a_mac(test: impl Fn(&Mac)) {
 
 impl Mac {
     pub(crate) fn new() -> Self {
-        let folder = TempDir::new().unwrap();
-        let home = folder.path().canonicalize().unwrap();
-        fs::create_dir(home.join("ws")).unwrap();
         Self {
-            workspace: home.join("ws"),
-            home,
+            home: ScratchHome::new(),
             #[cfg(target_os = "linux")]
             stand_in: hedgerow_macos::StandIn::new().unwrap(),
-            _folder: folder,
         }
     }
 
     pub(crate) fn policy(&self, flags: Settings) -> Arc<Policy> {
-        let environment = BTreeMap::from([
-            ("HOME".into(), self.home.clone().into()),
-            ("PATH".into(), "/usr/bin:/bin".into()),
-        ]);
-        let sources = Sources::new(&self.workspace);
+        let (environment, sources) = (self.home.variables(), Sources::new(self.home.path("ws")));
         let policy =
             Sources { flags, environment, read_files: false, ..sources }.resolve().unwrap();
         fs::create_dir_all(&policy.temp).unwrap();
@@ -54,7 +40,7 @@ impl Mac {
 
     /// Runs `script` in a shell, with its output and errors in the workspace's file `said`.
     pub(crate) fn request(&self, script: &str) -> Request {
-        let said = File::create(self.workspace.join("said")).unwrap();
+        let said = File::create(self.home.path("ws/said")).unwrap();
         let description = Description {
             program: "sh".into(),
             arguments: vec!["-c".into(), script.into()],
@@ -80,7 +66,7 @@ impl Mac {
     }
 
     pub(crate) fn said(&self) -> String {
-        fs::read_to_string(self.workspace.join("said")).unwrap()
+        self.home.read("ws/said")
     }
 
     pub(crate) fn await_saying(&self, text: &str) {

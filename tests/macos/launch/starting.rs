@@ -36,12 +36,12 @@ fn arguments_and_streams_pass_as_bytes() {
 fn the_environment_and_folder_are_the_requests() {
     on_a_mac(|mac| {
         let mut request = mac.request("pwd; env");
-        request.description.current_dir = mac.home.clone();
+        request.description.current_dir = mac.home.path("");
         request.description.environment.insert("JAVA_TOOL_OPTIONS".into(), "-Xss1m".into());
         let zsh = format!("TMPPREFIX={}/zsh", request.description.policy.temp.display());
         assert_eq!(mac.run(request), exited(0));
         let said = mac.said();
-        assert_eq!(said.lines().next(), mac.home.to_str());
+        assert_eq!(said.lines().next(), mac.home.path("").to_str());
         for line in
             ["HEDGEROW=seatbelt", &zsh, "JAVA_TOOL_OPTIONS=-Djava.net.preferIPv4Stack=true -Xss1m"]
         {
@@ -55,7 +55,7 @@ fn the_environment_and_folder_are_the_requests() {
 fn only_the_descriptors_that_were_named_are_passed_on() {
     on_a_mac(|mac| {
         let [kept, other] = ["kept", "other"].map(|name| {
-            let inheritable = File::create(mac.home.join(name)).unwrap();
+            let inheritable = File::create(mac.home.path(name)).unwrap();
             rustix::io::fcntl_setfd(&inheritable, rustix::io::FdFlags::empty()).unwrap();
             inheritable
         });
@@ -66,7 +66,7 @@ fn only_the_descriptors_that_were_named_are_passed_on() {
         request.description.policy = mac.policy(with!(Settings::default(), keep_fds = vec![kept]));
         assert_eq!(mac.run(request), exited(0));
         assert_eq!(mac.said(), format!("{kept}\n"));
-        assert_eq!(fs::read_to_string(mac.home.join("kept")).unwrap(), "in\n");
+        assert_eq!(fs::read_to_string(mac.home.path("kept")).unwrap(), "in\n");
 
         let mut request = mac.request("echo ran");
         request.description.policy = mac.policy(with!(Settings::default(), keep_fds = vec![200]));

@@ -28,7 +28,8 @@ fn the_profile_is_a_hidden_file_that_names_no_path_and_is_gone_at_the_start() {
         assert_eq!(rules.access(file.as_ref()), Access::Hidden);
         assert!(!Path::new(file).exists());
 
-        let home = mac.home.to_str().unwrap();
+        let home = mac.home.path("");
+        let home = home.to_str().unwrap();
         assert!(parameters.iter().all(|parameter| parameter.starts_with("-DP")));
         assert!(parameters.iter().any(|parameter| parameter.ends_with(home)));
         assert!(parameters.iter().any(|parameter| parameter.ends_with("=said")), "the output");

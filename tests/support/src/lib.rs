@@ -1,4 +1,5 @@
-//! What Hedgerow's tests share: visible skips, an ordinary user and a private network.
+//! What Hedgerow's tests share: a scratch home, visible skips, an ordinary user and a private
+//! network.
 //!
 //! ```no_run
 //! use hedgerow_testkit::{Isolation, have};
@@ -11,14 +12,15 @@
 #![allow(clippy::expect_used, reason = "a test fails by panicking")]
 
 mod isolation;
+mod scratch_home;
 #[cfg(target_os = "linux")]
 mod sys;
 
 use std::io::Write;
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use isolation::Isolation;
+pub use scratch_home::ScratchHome;
 
 /// Whether a test that cannot run must fail, as `.ci/run` asks.
 pub fn skips_fail() -> bool {
@@ -38,13 +40,10 @@ pub fn skip(reason: &str) {
         .expect("standard error is open");
 }
 
-/// Whether `program` is on `PATH`, or is an absolute path that exists. If not, [`skip`]s.
+/// Whether `program` is on `PATH`, or is the path of an executable. If not, [`skip`]s.
 #[must_use]
 pub fn have(program: &str) -> bool {
-    let file = format!("{program}{}", std::env::consts::EXE_SUFFIX);
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = Path::new(program).is_absolute() && Path::new(program).exists()
-        || std::env::split_paths(&path).any(|folder| folder.join(&file).is_file());
+    let found = which::which(program).is_ok();
     if !found {
         skip(&format!("{program} is not installed"));
     }

@@ -2,10 +2,9 @@ use std::fs;
 
 use hedgerow_backend::Level;
 use hedgerow_policy::{Access, Entry, ErrorKind, Origin, Reason, Rule, Settings, Sources};
-use hedgerow_testkit::with;
+use hedgerow_testkit::{ScratchHome, with};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use tempfile::TempDir;
 
 use super::grants::Rights;
 use super::*;
@@ -13,24 +12,15 @@ use super::*;
 const FOLDERS: [&str; 8] =
     ["ws/a", "ws/a/b", "ws/a/b/c", "ws/.git", "out", "out/d", "out/d/e", ".ssh"];
 
-struct Home(TempDir);
+fn home_with_folders() -> ScratchHome {
+    let home = ScratchHome::new();
+    FOLDERS.iter().for_each(|folder| fs::create_dir_all(home.path(folder)).unwrap());
+    home
+}
 
-impl Home {
-    fn new() -> Self {
-        // Not in `/tmp`, which a run replaces.
-        let home = Self(tempfile::tempdir_in("/var/tmp").unwrap());
-        FOLDERS.iter().for_each(|folder| fs::create_dir_all(home.path(folder)).unwrap());
-        home
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn policy(&self, flags: Settings) -> Policy {
-        let environment = [("HOME".into(), self.0.path().into())].into();
-        Sources { flags, environment, ..Sources::new(self.path("ws")) }.resolve().unwrap()
-    }
+fn policy_in(home: &ScratchHome, flags: Settings) -> Policy {
+    let environment = home.variables();
+    Sources { flags, environment, ..Sources::new(home.path("ws")) }.resolve().unwrap()
 }
 
 fn without_namespaces(machine: Machine) -> Machine {
@@ -57,12 +47,12 @@ proptest! {
 
     #[test]
     fn mounts_and_grants_agree_with_the_policy(choices in proptest::array::uniform8(0..7usize)) {
-        let (home, mut flags) = (Home::new(), Settings::default());
+        let (home, mut flags) = (home_with_folders(), Settings::default());
         for (folder, choice) in FOLDERS.iter().zip(choices) {
             let mut lists = [&mut flags.writable_roots, &mut flags.protect, &mut flags.hide, &mut flags.read];
             lists.get_mut(choice).into_iter().for_each(|list| list.push(home.path(folder)));
         }
-        let policy = home.policy(flags);
+        let policy = policy_in(&home, flags);
         let plan = Plan::new(&Description::new(policy.clone()), &Machine::CURRENT).unwrap();
         for path in FOLDERS.map(|folder| home.path(folder)) {
             prop_assert_eq!(mounted_access(&plan.mounts, &path), Some(policy.paths.access(&path)), "{:?}", path);
@@ -79,8 +69,8 @@ proptest! {
 
 #[test]
 fn each_missing_feature_lowers_only_what_needs_it() {
-    let home = Home::new();
-    let policy = home.policy(Settings::default());
+    let home = home_with_folders();
+    let policy = policy_in(&home, Settings::default());
     let lowered = |machine: Machine| -> Vec<&str> {
         let guarantees = Plan::new(&Description::new(policy.clone()), &machine)
             .unwrap()
@@ -105,18 +95,21 @@ fn each_missing_feature_lowers_only_what_needs_it() {
 
 #[test]
 fn a_rule_of_the_users_that_cannot_be_kept_stops_the_run() {
-    let home = Home::new();
+    let home = home_with_folders();
     let refusal = |flags: Settings, machine: Machine| {
-        let policy = home.policy(flags);
+        let policy = policy_in(&home, flags);
         let error = Plan::new(&Description::new(policy.clone()), &machine).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Refused);
         error.reason().to_owned()
     };
     let hides = || with!(Settings::default(), hide = vec!["a".into()]);
-    assert!(Plan::new(&Description::new(home.policy(hides())), &Machine::CURRENT).is_ok());
+    assert!(Plan::new(&Description::new(policy_in(&home, hides())), &Machine::CURRENT).is_ok());
     assert!(
-        Plan::new(&Description::new(home.policy(hides())), &without_namespaces(Machine::CURRENT))
-            .is_ok()
+        Plan::new(
+            &Description::new(policy_in(&home, hides())),
+            &without_namespaces(Machine::CURRENT)
+        )
+        .is_ok()
     );
     let alone = with!(hides(), unsupervised = Some(true));
     assert!(refusal(alone, without_namespaces(Machine::CURRENT)).contains("cannot hide"));
@@ -129,7 +122,7 @@ fn a_rule_of_the_users_that_cannot_be_kept_stops_the_run() {
 
 #[test]
 fn no_limit_adds_a_grant_or_a_mount_of_the_hosts() {
-    let home = Home::new();
+    let home = home_with_folders();
     let exposed = |policy: &Policy, machine: &Machine| {
         let plan = Plan::new(&Description::new(policy.clone()), machine).unwrap();
         let brought_in = plan.mounts.iter().filter_map(|mount| match mount {
@@ -150,7 +143,7 @@ fn no_limit_adds_a_grant_or_a_mount_of_the_hosts() {
         let hosts = hosts.filter(|_| plan.has_namespaces()).map(str::to_owned);
         Vec::from_iter(brought_in.chain(granted).chain(hosts))
     };
-    let usual = home.policy(Settings::default());
+    let usual = policy_in(&home, Settings::default());
     for machine in [Machine::CURRENT, without_namespaces(Machine::CURRENT)] {
         let before = exposed(&usual, &machine);
         for path in
@@ -173,9 +166,11 @@ fn no_limit_adds_a_grant_or_a_mount_of_the_hosts() {
 
 #[test]
 fn names_are_left_to_mounts_only_where_nothing_leads_past_them() {
-    let home = Home::new();
+    let home = home_with_folders();
     let are_left = |flags, machine| {
-        Plan::new(&Description::new(home.policy(flags)), &machine).unwrap().leaves_names_to_mounts
+        Plan::new(&Description::new(policy_in(&home, flags)), &machine)
+            .unwrap()
+            .leaves_names_to_mounts
     };
     let unsupervised = || with!(Settings::default(), unsupervised = Some(true));
     assert!(are_left(unsupervised(), Machine::CURRENT));
@@ -197,9 +192,11 @@ fn names_are_left_to_mounts_only_where_nothing_leads_past_them() {
 
 #[test]
 fn runs_of_one_workspace_and_mode_share_a_loopback() {
-    let home = Home::new();
+    let home = home_with_folders();
     let key = |flags| {
-        Plan::new(&Description::new(home.policy(flags)), &Machine::CURRENT).unwrap().sharing_key
+        Plan::new(&Description::new(policy_in(&home, flags)), &Machine::CURRENT)
+            .unwrap()
+            .sharing_key
     };
     let usual = key(Settings::default());
     assert!(usual.is_some());
