@@ -254,3 +254,25 @@ fn run_from_threads(policy: &Policy, runs: usize) {
         threads.into_iter().for_each(|thread| thread.join().unwrap());
     });
 }
+
+#[test]
+fn a_dropped_child_leaves_a_true_report_in_place_of_a_forged_one() {
+    let (home, builder) = setting();
+    let file = home.path().join("ws/report.json");
+    let mut command = shell(&builder.build().unwrap(), "echo forged >report.json; echo; sleep 600");
+    let mut child = command.report_to(&file).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+    assert_eq!(fs::read_to_string(&file).unwrap(), "forged\n");
+    drop(child);
+    let report: hedgerow::Report = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    assert!(!report.success());
+}
+
+#[test]
+fn a_report_that_cannot_be_written_is_not_lost() {
+    let (_home, builder) = setting();
+    let mut child =
+        shell(&builder.build().unwrap(), "exit 3").report_to("/dev/full").spawn().unwrap();
+    assert!(child.wait().unwrap_err().reason().contains("write the report"));
+    assert_eq!(child.wait().unwrap().exit_code, Some(3));
+}

@@ -5,8 +5,18 @@ use std::path::Path;
 /// The text in `bytes`, without its byte order mark, or `None` if they are not text. It is
 /// UTF-8 unless the mark says UTF-16, which Windows PowerShell writes.
 pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (text, is_malformed) = decoded(bytes);
+    (!is_malformed).then_some(text)
+}
+
+/// Like `decode`, for a file that its own program reads in spite of a stray byte.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    decoded(bytes).0
+}
+
+fn decoded(bytes: &[u8]) -> (String, bool) {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    (!is_malformed).then(|| text.into_owned())
+    (text.into_owned(), is_malformed)
 }
 
 /// `text` with everything that could steer a terminal escaped.

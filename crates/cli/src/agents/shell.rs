@@ -129,7 +129,5 @@ pub(crate) fn path_text(path: &Path) -> Result<&str> {
 }
 
 pub(crate) fn is_installed(name: &str) -> bool {
-    let file = format!("{name}{}", std::env::consts::EXE_SUFFIX);
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    std::env::split_paths(&path).any(|folder| folder.join(&file).is_file())
+    which::which_global(format!("{name}{}", std::env::consts::EXE_SUFFIX)).is_ok()
 }

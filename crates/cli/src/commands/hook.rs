@@ -56,12 +56,13 @@ impl Hook {
 }
 
 fn read_input() -> Result<Value> {
-    let mut text = String::new();
-    let size = std::io::stdin().take(LARGEST_CALL).read_to_string(&mut text).map_err(malformed)?;
+    let mut bytes = Vec::new();
+    let size = std::io::stdin().take(LARGEST_CALL).read_to_end(&mut bytes).map_err(malformed)?;
     if size as u64 == LARGEST_CALL {
         return Err(Error::settings("it reaches the limit of 16 MiB", "send it in smaller parts"));
     }
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(malformed)
+    let text = hedgerow::text::decode(&bytes).ok_or_else(|| malformed("it is not Unicode text"))?;
+    serde_json::from_str(&text).map_err(malformed)
 }
 
 /// `run`, with its arguments in one word: cmd, Windows PowerShell and Git Bash each alter some

@@ -6,10 +6,12 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use globset::{GlobBuilder, GlobSet};
+
 use self::secrets::looks_secret;
 use crate::folders::same_variable;
 use crate::settings::layers::Layer;
-use crate::{EnvSettings, Error, Result};
+use crate::{Error, Result};
 
 /// An environment.
 pub type Variables = BTreeMap<OsString, OsString>;
@@ -33,8 +35,15 @@ pub(crate) fn build(
     }
     for layer in layers {
         let env = &layer.settings.env;
-        kept.retain(|name, _| verdict(env, name) != Some(false));
-        for (name, value) in inherited.iter().filter(|(name, _)| verdict(env, name) == Some(true)) {
+        let patterns = |list| Patterns::new(list).map_err(|error| error.within(&layer.origin));
+        let (passed, dropped) = (patterns(&env.pass)?, patterns(&env.drop)?);
+        // The longest pattern decides, and a tie drops.
+        let is_passed = |name: &OsStr| {
+            let (pass, drop) = (passed.longest_match(name), dropped.longest_match(name));
+            pass.or(drop).map(|_| pass > drop)
+        };
+        kept.retain(|name, _| is_passed(name) != Some(false));
+        for (name, value) in inherited.iter().filter(|(name, _)| is_passed(name) == Some(true)) {
             set(&mut kept, name, value);
         }
         for (name, value) in &env.set {
@@ -75,27 +84,33 @@ fn check(name: &OsStr, value: &OsStr) -> Result<()> {
     Ok(())
 }
 
-/// Whether `env` passes or drops `name`: the longest pattern decides, and a tie drops.
-fn verdict(env: &EnvSettings, name: &OsStr) -> Option<bool> {
-    let longest = |patterns: &[String]| {
-        let matching = patterns.iter().filter(|pattern| matches(pattern, &name.to_string_lossy()));
-        matching.map(|pattern| pattern.replace('*', "").len()).max()
-    };
-    let (pass, drop) = (longest(&env.pass), longest(&env.drop));
-    pass.or(drop).map(|_| pass > drop)
+/// Patterns of names, in which only `*` is special.
+struct Patterns<'a> {
+    list: &'a [String],
+    set: GlobSet,
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
-    let fold = |text: &str| if cfg!(windows) { text.to_ascii_uppercase() } else { text.to_owned() };
-    let (pattern, name) = (fold(pattern), fold(name));
-    let mut parts = pattern.split('*');
-    let Some(mut rest) = name.strip_prefix(parts.next().unwrap_or_default()) else { return false };
-    let Some(last) = parts.next_back() else { return rest.is_empty() };
-    for part in parts {
-        match rest.split_once(part) {
-            Some((_, after)) => rest = after,
-            None => return false,
-        }
+impl<'a> Patterns<'a> {
+    fn new(list: &'a [String]) -> Result<Self> {
+        let glob = |pattern: &String| {
+            let pieces = Vec::from_iter(pattern.split('*').map(globset::escape));
+            let mut characters = Vec::from_iter(pieces.join("*").chars());
+            // Two stars would stand for folders.
+            characters.dedup_by(|a, b| *a == '*' && *b == '*');
+            let text = String::from_iter(characters);
+            GlobBuilder::new(&text).case_insensitive(cfg!(windows)).backslash_escape(false).build()
+        };
+        let globs = list.iter().map(glob).collect::<std::result::Result<Vec<_>, _>>();
+        let set = globs.and_then(GlobSet::new).map_err(|error| {
+            let cause = format!("cannot use the patterns of variables: {}", error.kind());
+            Error::settings(cause, "list fewer or shorter ones")
+        })?;
+        Ok(Self { list, set })
     }
-    rest.ends_with(last)
+
+    /// How much of `name` the most specific pattern that matches it spells out.
+    fn longest_match(&self, name: &OsStr) -> Option<usize> {
+        let matching = self.set.matches(name).into_iter();
+        matching.map(|index| self.list[index].replace('*', "").len()).max()
+    }
 }

@@ -17,7 +17,7 @@ use crate::folders::absolute_variable;
 use crate::paths::links::Followed;
 use crate::paths::listing::Listing;
 use crate::settings::file::{LARGEST_FILE, read_small};
-use crate::text::{decode, digest};
+use crate::text::{decode_lossy, digest};
 use crate::{Access, Entry, Policy, Reason, Rule, Variables};
 
 /// A copy of a hidden file of settings, without its secrets.
@@ -99,7 +99,8 @@ pub(crate) fn finish(policy: &mut Policy, variables: &Variables) {
             continue;
         }
         let mut redaction = Redaction::new(&policy.environment, !policy.network.open);
-        let redacted = without_secrets(&text_of(&file.content), file.row.format, &mut redaction);
+        let redacted =
+            without_secrets(&decode_lossy(&file.content), file.row.format, &mut redaction);
         if redaction.has_changed {
             file.content = redacted.into_bytes();
         }
@@ -139,12 +140,8 @@ fn places(row: &Row, variables: &Variables) -> Vec<(PathBuf, bool)> {
 fn holds_a_secret(bytes: &[u8], format: Format) -> bool {
     let no_variables = Variables::new();
     let mut redaction = Redaction::new(&no_variables, false);
-    without_secrets(&text_of(bytes), format, &mut redaction);
+    without_secrets(&decode_lossy(bytes), format, &mut redaction);
     redaction.had_secret
-}
-
-fn text_of(bytes: &[u8]) -> String {
-    decode(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned())
 }
 
 fn without_secrets(text: &str, format: Format, redaction: &mut Redaction) -> String {

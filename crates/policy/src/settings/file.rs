@@ -3,6 +3,8 @@
 use std::io::{self, Read};
 use std::path::Path;
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
 use crate::text::{decode, printable, shown};
 use crate::{Error, Result, Settings};
 
@@ -68,17 +70,27 @@ pub fn parse_toml<T: serde::de::DeserializeOwned>(text: &str, path: &Path) -> Re
 }
 
 fn locate(error: &toml::de::Error, text: &str, path: &Path) -> Error {
-    const WIDEST: usize = 160;
     let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
     let number = before.matches('\n').count() + 1;
     let column = before.rsplit('\n').next().unwrap_or_default().chars().count();
     let line = text.lines().nth(number - 1).unwrap_or_default();
-    let excerpt: String =
-        line.chars().skip(column.saturating_sub(WIDEST / 2)).take(WIDEST).collect();
     let (cause, remedy) = diagnose(error.message(), line);
     let place = format!("{}:{number}:{}", shown(path), column + 1);
-    let (cause, excerpt) = (printable(&cause), printable(&excerpt));
-    Error::settings(format!("{place}: {cause}\n  {number} | {excerpt}"), printable(&remedy))
+    let excerpt = excerpt(line, number, column);
+    Error::settings(format!("{place}: {}{excerpt}", printable(&cause)), printable(&remedy))
+}
+
+/// Indented lines, each after a line end, that show `line` with a mark under its `column`.
+fn excerpt(line: &str, number: usize, column: usize) -> String {
+    const MOST_ON_EACH_SIDE: usize = 80;
+    let part = |start, length| printable(&String::from_iter(line.chars().skip(start).take(length)));
+    let start = column.saturating_sub(MOST_ON_EACH_SIDE);
+    let before = part(start, column - start);
+    let source = format!("{before}{}", part(column, MOST_ON_EACH_SIDE));
+    let mark = AnnotationKind::Primary.span(before.len()..before.len());
+    let snippet = Snippet::source(&source).line_start(number).annotation(mark);
+    let drawn = Renderer::plain().render(&[Group::with_level(Level::ERROR).element(snippet)]);
+    drawn.lines().filter(|row| row.trim() != "|").map(|row| format!("\n  {row}")).collect()
 }
 
 /// Splits a parser's message into a cause and a remedy.
@@ -110,4 +122,13 @@ fn diagnose(message: &str, line: &str) -> (String, String) {
         "correct that line; docs/configuration.md shows every key"
     };
     (message.to_owned(), remedy.to_owned())
+}
+
+#[test]
+fn an_excerpt_marks_the_place_and_cannot_steer_a_terminal() {
+    assert_eq!(excerpt("é\x1b = x", 12, 5), "\n  12 | é\\u{1b} = x\n     |           ^");
+    // The end of a line, an empty line, and a line that would fill the screen.
+    for (line, column) in [("a = ", 4), ("", 0), ("", 1), (&"界".repeat(9000), 4000)] {
+        assert!(excerpt(line, 1, column).len() < 1000);
+    }
 }

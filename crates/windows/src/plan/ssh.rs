@@ -3,6 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use hedgerow_policy::PatternSearch;
+use hedgerow_policy::text::decode_lossy;
+
 use crate::file_system::is_within;
 
 /// Configuration files read at most, which also ends a circle of includes.
@@ -16,7 +19,7 @@ pub(crate) fn paths(home: &Path) -> Vec<PathBuf> {
     for _ in 0..MOST_SETTINGS_FILES {
         let Some(file) = unread.pop() else { break };
         let settings = if file.is_file() { fs::read(file).unwrap_or_default() } else { continue };
-        let settings = String::from_utf8_lossy(&settings);
+        let settings = decode_lossy(&settings);
         let included: Vec<PathBuf> =
             values("Include", &settings, home).flat_map(|pattern| matching(&pattern)).collect();
         named.extend(values("IdentityFile", &settings, home).chain(included.clone()));
@@ -38,7 +41,7 @@ fn children(folder: &Path) -> Vec<PathBuf> {
 /// The paths that `keyword` is given in `settings`.
 fn values(keyword: &str, settings: &str, home: &Path) -> impl Iterator<Item = PathBuf> {
     let is_separator = |c: char| c.is_whitespace() || c == '=';
-    let lines = settings.trim_start_matches('\u{feff}').lines();
+    let lines = settings.lines();
     let lines = lines.filter_map(move |line| line.trim().split_once(is_separator));
     let lists = lines.filter(move |(first, _)| first.eq_ignore_ascii_case(keyword));
     let words = lists.flat_map(move |(_, list)| {
@@ -55,18 +58,12 @@ fn values(keyword: &str, settings: &str, home: &Path) -> impl Iterator<Item = Pa
     })
 }
 
-/// The files that have what comes before and after the wildcards in `pattern`'s last part.
+/// The files that the wildcards in `pattern`'s last part match.
 fn matching(pattern: &Path) -> Vec<PathBuf> {
-    let name_of =
-        |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let name = name_of(pattern);
-    let fixed: Vec<&str> = name.split(['*', '?']).collect();
-    let [start, .., end] = fixed[..] else { return vec![pattern.to_owned()] };
-    let mut files = children(pattern.parent().unwrap_or(pattern));
-    files.retain(|file| {
-        name_of(file).starts_with(start) && name_of(file).ends_with(end) && file.is_file()
-    });
-    files
+    let Some((folder, name)) = pattern.parent().zip(pattern.file_name()) else { return Vec::new() };
+    let found = PatternSearch::default().find(folder, name.as_ref()).unwrap_or_default();
+    let is_named_outright = |path: &Path| path == pattern;
+    found.paths.into_iter().filter(|path| is_named_outright(path) || path.is_file()).collect()
 }
 
 /// Whether OpenSSH lets others read this file.

@@ -37,8 +37,8 @@ pub(super) fn executable() -> Result<PathBuf> {
     // Codex links this name to itself, in a folder that it puts on `PATH`.
     let own = folders.iter().filter(|folder| real_path(folder).starts_with(real_path(&aliases)));
     let own = own.filter_map(|folder| folder.join("apply_patch").read_link().ok());
-    let names: &[&str] = if cfg!(windows) { &["codex.exe", "codex.cmd"] } else { &[WORD] };
-    let installed = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+    let installed = which::which_all_global(WORD).into_iter().flatten();
+    let installed = installed.filter(|file| file.is_absolute());
     own.chain(installed).find(|file| file.is_file()).ok_or_else(|| {
         Error::settings("cannot find Codex's executable", "put `codex` on your PATH")
     })

@@ -9,6 +9,7 @@ use crate::obeyed::user_table::{self, STARTED_BY_NAME};
 use crate::paths::links::{Followed, follow_from};
 use crate::paths::listing::Listing;
 use crate::settings::file::{LARGEST_FILE, read_small};
+use crate::text::decode_lossy;
 use crate::{Access, Entry, GitAccess, Reason, Result, Variables, same_variable};
 
 impl RuleBuilder<'_> {
@@ -68,7 +69,7 @@ impl RuleBuilder<'_> {
     fn sourced_by(&self, script: &Path, home: &Listing) -> Vec<(Followed, bool)> {
         let is_writable = |path: &Path| self.policy.paths.access(path) == Access::Write;
         let content = read_small(script, LARGEST_FILE).unwrap_or_default();
-        let files = user_table::sourced_by(&String::from_utf8_lossy(&content), home.path());
+        let files = user_table::sourced_by(&decode_lossy(&content), home.path());
         let followed = files.iter().filter_map(|file| match file.strip_prefix(home.path()) {
             Ok(inside) => Some(home.follow(inside)),
             Err(_) => is_writable(file).then(|| home.follow(file)),
