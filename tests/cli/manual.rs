@@ -13,7 +13,8 @@ const TOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = Path::new(TOP).join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let pages = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    let pages = pages.chain([Path::new(TOP).join("README.md")]);
+    let at_the_top = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"];
+    let pages = pages.chain(at_the_top.map(|name| Path::new(TOP).join(name)));
     pages.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
 }
 
@@ -81,6 +82,14 @@ fn every_subcommand_and_option_of_run_is_described() {
             include_str!("../../docs/commands.md").contains(name),
             "docs/commands.md lacks {name}"
         );
+    }
+}
+
+#[test]
+fn the_readme_lists_every_page() {
+    for (path, _) in pages().iter().filter(|(path, _)| !path.ends_with("README.md")) {
+        let link = format!("]({})", path.strip_prefix(TOP).unwrap().display());
+        assert!(include_str!("../../README.md").contains(&link), "README.md lacks {link}");
     }
 }
 
