@@ -258,7 +258,7 @@ fn run_from_threads(policy: &Policy, runs: usize) {
 #[test]
 fn a_dropped_child_leaves_a_true_report_in_place_of_a_forged_one() {
     let (home, builder) = setting();
-    let file = home.path().join("ws/report.json");
+    let file = home.path("ws/report.json");
     let mut command = shell(&builder.build().unwrap(), "echo forged >report.json; echo; sleep 600");
     let mut child = command.report_to(&file).stdout(Stdio::piped()).spawn().unwrap();
     child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
