@@ -15,7 +15,7 @@ pub struct Folders {
     pub home: PathBuf,
     /// Holds `config.toml`.
     pub config: PathBuf,
-    /// Holds trust records, self-check results and the Windows journal.
+    /// Holds the history, trust records, self-check results and the Windows journal.
     pub state: PathBuf,
     /// Holds each workspace's temp and cache folder.
     pub scratch: PathBuf,
@@ -62,6 +62,11 @@ impl Folders {
     /// Holds what overlapping runs know of each other. No command may read it.
     pub fn runs(&self) -> PathBuf {
         self.scratch.join("runs")
+    }
+
+    /// Holds every workspace's history. No command may read it.
+    pub fn history(&self) -> PathBuf {
+        self.state.join("history")
     }
 
     /// The parent of `workspace`'s temp and cache folders. Short, as socket paths must be.

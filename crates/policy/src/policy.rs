@@ -110,6 +110,19 @@ words! {
     }
 }
 
+words! {
+    /// How the changes of a run are found, so that they can be undone.
+    HistoryMethod {
+        /// By a journal where a supervisor sees each change, and elsewhere by snapshots.
+        #[default]
+        Auto = "auto",
+        /// By comparing the workspace before and after.
+        Snapshot = "snapshot",
+        /// Not at all, and the run is not logged.
+        Off = "off",
+    }
+}
+
 /// What a command may reach.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Network {
@@ -174,6 +187,8 @@ pub struct Policy {
     pub strict: bool,
     /// Linux: whether to trade guarantees for nearly bare file speed.
     pub unsupervised: bool,
+    /// How the workspace's history is kept.
+    pub history: crate::history::Terms,
     /// The user's folder that git copies into each new repository, hooks included.
     pub git_template: Option<PathBuf>,
     /// Roots with too many entries to search them all for repositories.

@@ -43,6 +43,7 @@ impl Sources {
             keep_fds: self.flags.keep_fds.clone(),
             strict: latest.strict.unwrap_or_default(),
             unsupervised: latest.unsupervised.unwrap_or_default(),
+            history: (&latest.history).into(),
             git_template: None,
             crowded_roots: Vec::new(),
             redacted_files: Vec::new(),

@@ -3,6 +3,7 @@
 pub(crate) mod file;
 mod keys;
 pub(crate) mod layers;
+pub(crate) mod size;
 pub(crate) mod trust;
 
 use std::collections::BTreeMap;
@@ -17,7 +18,7 @@ use self::keys::{
     needs_trust_to_lower, needs_trust_to_raise, table,
 };
 use crate::paths::expansion::{is_pattern, require_literal, tidied};
-use crate::{BackendName, Error, GitAccess, HostRule, Mode, Result};
+use crate::{BackendName, Error, GitAccess, HistoryMethod, HostRule, Mode, Result};
 
 table! {
     /// Hedgerow's settings. Later layers win, and lists add up.
@@ -45,6 +46,8 @@ table! {
         network: NetworkSettings => NetworkSettings::remove_widening,
         /// A command's environment.
         env: EnvSettings => EnvSettings::remove_widening,
+        /// What is kept, so that a run can be undone.
+        history: HistorySettings => HistorySettings::remove_widening,
         /// The way of enforcing the policy.
         backend: Option<BackendName> => needs_trust_to_change,
         /// How long a command may run, such as "90s" or "10m".
@@ -101,6 +104,22 @@ table! {
         #[serde(deserialize_with = "variables")]
         #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
         set: BTreeMap<OsString, OsString> => needs_trust,
+    }
+}
+
+table! {
+    /// The `[history]` table.
+    HistorySettings {
+        /// How the changes of a run are found.
+        method: Option<HistoryMethod> => needs_trust_to_change,
+        /// How much room a workspace's history may take, such as "500M". The default is "1G".
+        #[serde(deserialize_with = "size::size")]
+        #[cfg_attr(test, schemars(with = "Option<String>"))]
+        max_size: Option<u64> => needs_trust_to_change,
+        /// How long a run is remembered, such as "30d". The default is "14d".
+        #[serde(deserialize_with = "duration")]
+        #[cfg_attr(test, schemars(with = "Option<String>"))]
+        max_age: Option<Duration> => needs_trust_to_change,
     }
 }
 
