@@ -15,6 +15,8 @@ mod launch;
 #[cfg(unix)]
 mod model;
 mod plan;
+#[cfg(windows)]
+mod plumbing;
 mod runner;
 mod security;
 mod setup;

@@ -7,12 +7,13 @@ use hedgerow_policy::text::shown;
 use hedgerow_policy::{BackendName, Error, Policy, Result};
 
 use super::session::{Session, remembered_fallbacks, system_folders};
-use super::{elevated, failed, ports, random_number};
+use super::{elevated, ports};
 use crate::acl::audit::open_folders;
 use crate::acl::undo::Inventory;
 use crate::acl::{Granter, Journal, reading};
 use crate::file_system::Intent;
 use crate::plan::Plan;
+use crate::plumbing::{failed, random_number};
 use crate::setup::Machine;
 use crate::setup::enrolment::REPAIR;
 use crate::win32::{Windows, desktop, system};

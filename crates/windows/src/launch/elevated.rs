@@ -13,14 +13,15 @@ use windows_sys::Win32::System::Threading::{
 use super::relay::Relay;
 use super::session::{Session, system_folders};
 use super::tree::{Audience, Command};
-use super::{failed, ports, program};
+use super::{ports, program};
 use crate::acl::{Journal, reading};
 use crate::plan::{Plan, Restriction};
+use crate::plumbing::failed;
 use crate::runner::client::Runner;
 use crate::runner::protocol::{Interrupt, Invocation, Order, Start};
 use crate::setup::enrolment::SETUP;
 use crate::setup::network::Ports;
-use crate::win32::process::Startup;
+use crate::win32::startup::Startup;
 use crate::win32::{Windows, console};
 
 struct Remote {

@@ -10,12 +10,13 @@ use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use super::program::unstartable;
 use super::tree::Command;
-use super::{failed, locked};
 use crate::plan::Restriction;
+use crate::plumbing::{failed, locked};
 use crate::runner::protocol::{Interrupt, Invocation, Size};
 use crate::win32::console::{self, PseudoConsole};
 use crate::win32::job::{Frozen, Job};
-use crate::win32::process::{Process, Startup};
+use crate::win32::process::Process;
+use crate::win32::startup::Startup;
 use crate::win32::token::Token;
 
 /// The console that a command is on.

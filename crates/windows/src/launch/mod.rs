@@ -2,7 +2,6 @@
 
 mod doctor;
 mod elevated;
-mod launch;
 pub(crate) mod local;
 mod ports;
 mod probes;
@@ -10,23 +9,21 @@ pub(crate) mod program;
 mod relay;
 mod session;
 mod setup;
+mod start;
 mod tools;
 pub(crate) mod tree;
 mod trials;
-
-use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use doctor::{inspect, repair};
 use hedgerow_backend::{Description, Outline};
 use hedgerow_policy::text::digest;
 use hedgerow_policy::{BackendName, Error, Result};
-pub(crate) use launch::launch;
 pub use probes::{Decoy, PROBES};
 use session::Session;
 pub use session::remembered_fallbacks;
 pub(crate) use setup::uninstall;
 pub use setup::{Administration, administer, grant_reading, setup};
+pub(crate) use start::launch;
 pub(crate) use tools::{try_programs, try_tools};
 pub use tree::leave_interrupts_to_the_command;
 
@@ -34,14 +31,9 @@ use crate::file_system::FileSystem;
 use crate::plan;
 use crate::win32::{Windows, desktop, system};
 
-/// The exit code of a program that has no access to its window station or desktop.
-pub(crate) const FAILED_TO_INITIALISE: u32 = 0xC000_0142;
-pub(crate) const NO_DESKTOP: &str =
-    "run Hedgerow in a session at the screen, not over SSH or as a service";
-
 /// What to do about a confined program that ended with `code` before it did anything.
 pub(crate) fn remedy_for_exit(code: i32) -> Option<&'static str> {
-    (code.cast_unsigned() == FAILED_TO_INITIALISE).then_some(NO_DESKTOP)
+    (code.cast_unsigned() == desktop::FAILED_TO_INITIALISE).then_some(desktop::NO_DESKTOP)
 }
 
 /// The back end that `requested` means on this machine: never [`BackendName::Auto`].
@@ -87,21 +79,4 @@ pub(crate) fn outline(description: &Description) -> Result<Outline> {
         &ports,
         |root| Windows.inspect(root).map(|(facts, _)| facts.identity).unwrap_or_default(),
     )
-}
-
-/// Turns a failed `step` into an error for the user.
-pub(crate) fn failed(step: &str) -> impl Fn(io::Error) -> Error {
-    move |error| Error::system(step, error)
-}
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(crate) fn random_number() -> Result<u128> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes)
-        .map_err(io::Error::other)
-        .map_err(failed("draw a random number"))?;
-    Ok(u128::from_ne_bytes(bytes))
 }

@@ -16,7 +16,8 @@ use windows_sys::Win32::System::Threading::{
 use super::program::helper_invocation;
 use crate::win32::hardening::{children_of, parent_id};
 use crate::win32::job::Job;
-use crate::win32::process::{Process, Startup};
+use crate::win32::process::Process;
+use crate::win32::startup::Startup;
 use crate::win32::token::Token;
 
 /// Each only asks for a handle, to a process or a listener that is the self-check's own.

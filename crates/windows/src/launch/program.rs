@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use hedgerow_policy::text::{printable, shown};
 use hedgerow_policy::{Error, ErrorKind, Result};
 
-use super::failed;
 use crate::command_line;
 use crate::plan::environment::{DEFAULT_EXTENSIONS, Environment};
+use crate::plumbing::failed;
 use crate::runner::protocol::Invocation;
 use crate::win32::{short_path, system, units, verbatim};
 

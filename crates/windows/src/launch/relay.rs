@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
-use super::locked;
+use crate::plumbing::locked;
 use crate::runner::client::Runner;
 use crate::runner::protocol::{Order, Size, Terminal};
 use crate::win32::console::{Keyboard, Screen, is_console};

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use hedgerow_backend::checkup::{Fallbacks, record_file};
 use hedgerow_policy::{BackendName, Error, Policy, Result, Variables};
 
-use super::failed;
 use crate::acl::Journal;
 use crate::acl::manager::AclManager;
 use crate::plan::environment::Environment;
 use crate::plan::{Plan, Principals, ssh};
+use crate::plumbing::failed;
 use crate::runner::client::Runner;
 use crate::runner::protocol::Order;
 use crate::security::Sid;

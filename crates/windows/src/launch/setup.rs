@@ -6,10 +6,11 @@ use std::path::Path;
 use hedgerow_policy::text::printable;
 use hedgerow_policy::{BackendName, Error, Folders, Policy, Result};
 
+use super::elevated;
 use super::session::{Session, current_user, installation_of};
-use super::{elevated, failed, random_number};
 use crate::acl::{Granter, Journal, reading};
 use crate::file_system::{FileSystem, if_present};
+use crate::plumbing::{failed, random_number};
 use crate::runner::protocol::{self, Bulletin};
 use crate::security::Sid;
 use crate::setup::enrolment::{Installation, SETUP};

@@ -7,11 +7,12 @@ use hedgerow_backend::Description;
 use hedgerow_backend::checkup::{Fallbacks, Trial};
 use hedgerow_policy::{BackendName, Mode, Policy, Result, Use, real_path};
 
+use super::program;
 use super::tree::Audience;
 use super::trials::Task;
-use super::{failed, program};
 use crate::plan::departures::probe;
 use crate::plan::environment::Environment;
+use crate::plumbing::failed;
 use crate::win32::system;
 
 const START_A_CHILD: &[&str] = &[

@@ -6,7 +6,7 @@ use std::time::Duration;
 use hedgerow_backend::{Ending, Tree};
 use hedgerow_policy::Result;
 
-use super::{failed, locked};
+use crate::plumbing::{failed, locked};
 use crate::runner::protocol::Interrupt;
 use crate::win32::console;
 

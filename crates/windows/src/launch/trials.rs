@@ -10,10 +10,12 @@ use hedgerow_backend::checkup::{Fallbacks, Trial, TrialOutcome};
 use hedgerow_backend::{Description, Request};
 use hedgerow_policy::{BackendName, DenialLog, ErrorKind, Policy, Result};
 
-use super::launch::{launch_for, start_unconfined};
+use super::program;
+use super::start::{launch_for, start_unconfined};
 use super::tree::Audience;
-use super::{FAILED_TO_INITIALISE, NO_DESKTOP, failed, program};
 use crate::plan::environment::Environment;
+use crate::plumbing::failed;
+use crate::win32::desktop::{FAILED_TO_INITIALISE, NO_DESKTOP};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// A PowerShell script that is in the starting folder of every trial.

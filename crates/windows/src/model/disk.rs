@@ -1,12 +1,12 @@
 //! The model's files, and who may do what to them.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::files::Locks;
 use super::{Token, denied_unless};
 use crate::file_system::{Shape, Volume};
 use crate::security::{Descriptor, Sid, inherit, rights};
@@ -21,6 +21,16 @@ pub(super) struct Node {
     pub(super) children: BTreeSet<OsString>,
     /// How many names it has.
     pub(super) links: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Locks(pub(super) HashMap<PathBuf, Rc<Cell<isize>>>);
+
+/// A copy of the world has no processes, and so no locks.
+impl Clone for Locks {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 #[derive(Clone, Default)]

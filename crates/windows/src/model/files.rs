@@ -1,7 +1,6 @@
 //! The model's answers to [`FileSystem`]'s calls. Each is counted, may fail, and checks the token.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -15,16 +14,6 @@ use crate::security::{Descriptor, Sid, rights};
 const READ_ATTRIBUTES: u32 = 0x80;
 /// A file with this content cannot be read.
 pub(super) const BAD_SECTOR: &[u8] = b"bad sector";
-
-#[derive(Default)]
-pub(super) struct Locks(HashMap<PathBuf, Rc<Cell<isize>>>);
-
-/// A copy of the world has no processes, and so no locks.
-impl Clone for Locks {
-    fn clone(&self) -> Self {
-        Self::default()
-    }
-}
 
 /// Counts sharers, or is negative while someone has it whole.
 pub(super) struct Lock(Rc<Cell<isize>>);

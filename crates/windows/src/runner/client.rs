@@ -16,15 +16,16 @@ use hedgerow_policy::{Error, ErrorKind, Result};
 use super::protocol::{self, Order, Reply, SentHandle};
 use crate::acl::Journal;
 use crate::launch::program::helper_invocation;
-use crate::launch::{FAILED_TO_INITIALISE, NO_DESKTOP, failed, locked, random_number};
 use crate::plan::Principals;
 use crate::plan::departures::{NESTED_JOB, NO_PROFILE, RUNNER_DESKTOP};
 use crate::plan::token::runner_default_dacl;
+use crate::plumbing::{failed, locked, random_number};
 use crate::setup::enrolment::{Installation, RUNNER, Role, broken};
 use crate::setup::logon::log_on;
-use crate::win32::desktop::{self, Desktop};
+use crate::win32::desktop::{self, Desktop, FAILED_TO_INITIALISE, NO_DESKTOP};
 use crate::win32::job::Job;
-use crate::win32::process::{Logon, Process};
+use crate::win32::process::Process;
+use crate::win32::startup::Logon;
 use crate::win32::{Windows, hardening};
 
 /// Generous, since a virus scanner may hold a program's first start up.

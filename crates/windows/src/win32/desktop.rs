@@ -22,6 +22,11 @@ use crate::plan::Principals;
 use crate::plan::session_objects::{USE_OBJECT_FOLDER, set_rights, station_rights};
 use crate::security::Descriptor;
 
+/// The exit code of a program that has no access to its window station or desktop.
+pub(crate) const FAILED_TO_INITIALISE: u32 = 0xC000_0142;
+pub(crate) const NO_DESKTOP: &str =
+    "run Hedgerow in a session at the screen, not over SSH or as a service";
+
 const ALL_OF_A_DESKTOP: u32 = 0xF_01FF;
 
 /// A desktop of a run's own, from which no message reaches the user's windows. A command that

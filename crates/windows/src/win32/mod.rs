@@ -15,6 +15,7 @@ mod objects;
 pub(crate) mod process;
 mod rights;
 mod secrets;
+pub(crate) mod startup;
 pub(crate) mod system;
 pub(crate) mod token;
 mod trial;
