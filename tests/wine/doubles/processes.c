@@ -45,6 +45,7 @@ static BOOL WINAPI double_CreateProcessWithLogonW(LPCWSTR name, LPCWSTR domain, 
     DWORD error = check_logon(name, domain, password);
     if (error) return finish(error);
     record_call("desktop %ls", startup->lpDesktop ? startup->lpDesktop : L"inherited");
+    if (block) record_call("variables given");
     DWORD needed = CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT;
     if ((flags & needed) != needed || startup->cb != sizeof *startup ||
         wcslen(line) >= LONGEST_LOGON_LINE) {
@@ -137,9 +138,11 @@ static BOOL WINAPI double_ShellExecuteExW(SHELLEXECUTEINFOW *request) {
 DOUBLE(SHGetKnownFolderPath)
 static HRESULT WINAPI double_SHGetKnownFolderPath(REFKNOWNFOLDERID id, DWORD flags, HANDLE token,
                                                   PWSTR *path) {
-    if (!IsEqualGUID(id, &FOLDERID_ProgramFiles)) return SHGetKnownFolderPath(id, flags, token, path);
+    const char *name = IsEqualGUID(id, &FOLDERID_Public) ? "Public" : NULL;
+    if (IsEqualGUID(id, &FOLDERID_ProgramFiles)) name = "Program Files";
+    if (!name) return SHGetKnownFolderPath(id, flags, token, path);
     *path = CoTaskMemAlloc(sizeof(Text) * sizeof(WCHAR));
-    MultiByteToWideChar(CP_ACP, 0, machine_path("Program Files").text, -1, *path, sizeof(Text));
+    MultiByteToWideChar(CP_ACP, 0, machine_path(name).text, -1, *path, sizeof(Text));
     return S_OK;
 }
 

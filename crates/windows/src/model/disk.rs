@@ -41,6 +41,7 @@ pub(super) struct Disk {
     pub(super) locks: Locks,
     /// Where the program that is running lies.
     pub(super) programs: PathBuf,
+    pub(super) public: PathBuf,
     pub(super) volumes: Vec<(PathBuf, Volume)>,
 }
 

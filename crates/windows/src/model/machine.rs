@@ -134,6 +134,10 @@ impl<'a> Machine for View<'a> {
         self.ask(|directory| directory.is_domain_controller)
     }
 
+    fn public_folder(&self) -> io::Result<std::path::PathBuf> {
+        self.world.call().map(|()| self.world.disk.borrow().public.clone())
+    }
+
     fn group(&self, name: &str) -> io::Result<Option<Principal>> {
         self.ask(|directory| directory.groups.get(name).cloned())
     }

@@ -90,7 +90,7 @@ impl Scene {
         marks: Marks,
         files: &[&str],
     ) -> Self {
-        let folder = Rc::new(tempfile::tempdir().unwrap());
+        let folder = Rc::new(tempfile::TempDir::with_prefix("scene").unwrap());
         let top = folder.path().canonicalize().unwrap();
         let scene = Self {
             world: World::default(),
@@ -113,6 +113,7 @@ impl Scene {
             .iter()
             .for_each(|name| scene.add(&scene.at("Program Files/Hedgerow").join(name)));
         scene.world.disk.borrow_mut().programs = scene.at("Program Files/Hedgerow");
+        scene.world.disk.borrow_mut().public = scene.at("Users/Public");
         scene.add(&scene.workspace.join(""));
         files.iter().for_each(|file| scene.add(&scene.workspace.join(file)));
         if backend == BackendName::Elevated {

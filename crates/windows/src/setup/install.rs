@@ -64,6 +64,8 @@ impl<M: Machine> Provisioner<'_, M> {
         }
         self.secure(&folder.join(RUNNER), &group, inherit::NONE)?;
 
+        self.guard_public(&group);
+
         let earlier = self.earlier()?.filter(|_| !options.forget_ports);
         let ports =
             earlier.map_or_else(Ports::default, |earlier| earlier.ports).with(&options.ports);

@@ -1,5 +1,6 @@
 //! What setup needs beyond files: accounts, secrets and the network's rules.
 
+use std::path::PathBuf;
 use std::{fmt, io};
 
 use zeroize::Zeroizing;
@@ -63,6 +64,8 @@ pub(crate) trait Machine: FileSystem {
     type Trial;
 
     fn is_domain_controller(&self) -> io::Result<bool>;
+    /// The profile that all users share.
+    fn public_folder(&self) -> io::Result<PathBuf>;
 
     fn group(&self, name: &str) -> io::Result<Option<Principal>>;
     fn add_group(&self, name: &str, comment: &str) -> io::Result<()>;

@@ -11,6 +11,7 @@ pub(crate) mod logon;
 pub(crate) mod machine;
 pub(crate) mod network;
 mod provisioner;
+mod public;
 mod removal;
 
 pub use install::SetupOptions;

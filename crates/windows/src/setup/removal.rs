@@ -106,6 +106,7 @@ impl<M: Machine> Provisioner<'_, M> {
         let name = group_name(number);
         match self.machine.group(&name).map_err(failed(&format!("look up {name}")))? {
             Some(group) if group.comment == self.mark() => {
+                self.unguard_public(&group.sid);
                 let what = format!("delete the group {name}");
                 self.step(&what, Ok(false), || self.machine.remove_group(&name))
             }

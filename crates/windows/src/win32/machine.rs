@@ -1,7 +1,9 @@
 //! The real machine, as setup sees it.
 
 use std::io;
+use std::path::PathBuf;
 
+use hedgerow_policy::real_path;
 use windows_sys::Win32::System::SystemServices::VER_NT_DOMAIN_CONTROLLER;
 use zeroize::Zeroizing;
 
@@ -20,6 +22,10 @@ impl Machine for Windows {
 
     fn is_domain_controller(&self) -> io::Result<bool> {
         Ok(u32::from(system::version()?.wProductType) == VER_NT_DOMAIN_CONTROLLER)
+    }
+
+    fn public_folder(&self) -> io::Result<PathBuf> {
+        system::known_folder(system::PUBLIC).map(|folder| real_path(&folder))
     }
 
     fn group(&self, name: &str) -> io::Result<Option<Principal>> {

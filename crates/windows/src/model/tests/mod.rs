@@ -11,6 +11,7 @@ mod logon;
 mod network;
 mod oracle;
 mod ownership;
+mod public;
 mod reading;
 mod session;
 mod setup;
