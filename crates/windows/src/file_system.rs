@@ -1,8 +1,10 @@
 //! The little that grants and setup need from a file system. Windows implements it, and so
 //! does the model that the tests question.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use hedgerow_policy::Error;
@@ -130,4 +132,47 @@ pub(crate) fn folded(path: &Path) -> PathBuf {
 /// Whether `path` is `folder` or lies below it.
 pub(crate) fn is_within(path: &Path, folder: &Path) -> bool {
     folded(path).starts_with(folded(folder))
+}
+
+/// Many paths, folded once so that a question about all of them is one look-up.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Places(BTreeSet<PathBuf>);
+
+impl Places {
+    pub(crate) fn has(&self, path: &Path) -> bool {
+        self.0.contains(&folded(path))
+    }
+
+    /// Whether `path` is one of them, or lies below one.
+    pub(crate) fn cover(&self, path: &Path) -> bool {
+        folded(path).ancestors().any(|above| self.0.contains(above))
+    }
+
+    /// Whether one of them is `path`, or lies below it.
+    pub(crate) fn reach_into(&self, path: &Path) -> bool {
+        let path = folded(path);
+        let mut from_there = self.0.range::<Path, _>((Bound::Included(&*path), Bound::Unbounded));
+        from_there.next().is_some_and(|next| next.starts_with(&path))
+    }
+}
+
+impl<P: AsRef<Path>> Extend<P> for Places {
+    fn extend<I: IntoIterator<Item = P>>(&mut self, paths: I) {
+        self.0.extend(paths.into_iter().map(|path| folded(path.as_ref())));
+    }
+}
+
+/// Paths as they are spelled, and as [`Places`].
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PathList {
+    pub(crate) paths: Vec<PathBuf>,
+    pub(crate) places: Places,
+}
+
+impl From<Vec<PathBuf>> for PathList {
+    fn from(paths: Vec<PathBuf>) -> Self {
+        let mut places = Places::default();
+        places.extend(&paths);
+        Self { paths, places }
+    }
 }

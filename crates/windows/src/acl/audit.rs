@@ -33,7 +33,7 @@ impl<F: FileSystem> Granter<'_, F> {
             let found = self.audit_links(root, intent, &links);
             wrong.extend(found.map_err(cannot("check the hard links in", &root.path))?);
         }
-        for path in &plan.credentials {
+        for path in &plan.credentials.paths {
             let found = self.sweep(path, intent);
             wrong.extend(found.map_err(cannot("check the permissions in", path))?);
         }
@@ -114,6 +114,10 @@ impl<F: FileSystem> Granter<'_, F> {
     /// Finds credentials that carry a right from elsewhere, as does a key that was moved from
     /// Downloads to `.ssh`. With [`Intent::Edit`] it removes that.
     pub(super) fn sweep(&self, top: &Path, intent: Intent) -> io::Result<Vec<PathBuf>> {
+        // Most places of credentials are empty, and need no turn at editing.
+        if matches!(if_present(self.journal.fs.open(top, Intent::Inspect)), Ok(None)) {
+            return Ok(Vec::new());
+        }
         let (claims, is_ours) = (Claims::new(self.journal), self.who.recognizer());
         let is_right = |entry: &Ace| entry.effect == Effect::Allow && is_ours(entry);
         let mut exposed = Vec::new();

@@ -1,33 +1,28 @@
 //! Keeping rights away from credentials, by whatever name a walk meets them.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
-use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::file_system::{Facts, FileSystem, Identity, Shape, folded, is_within};
+use crate::file_system::{Facts, FileSystem, Identity, PathList, Shape, is_within};
 
 /// What a walk must leave alone.
 pub(super) struct Credentials<'a, F> {
     fs: &'a F,
     top: &'a Path,
-    paths: &'a [PathBuf],
-    /// Both are worked out on first use, which a warm run never comes to.
-    folded: OnceCell<HashSet<OsString>>,
+    all: &'a PathList,
+    /// Worked out on first use, which a warm run never comes to.
     hard_linked: OnceCell<Vec<Identity>>,
 }
 
 impl<'a, F: FileSystem> Credentials<'a, F> {
-    /// All of `paths` but those that `top` is in, which the user has opened on purpose.
-    pub(super) fn below(fs: &'a F, top: &'a Path, paths: &'a [PathBuf]) -> Self {
-        Self { fs, top, paths, folded: OnceCell::new(), hard_linked: OnceCell::new() }
+    /// `all` but those that `top` is in, which the user has opened on purpose.
+    pub(super) fn below(fs: &'a F, top: &'a Path, all: &'a PathList) -> Self {
+        Self { fs, top, all, hard_linked: OnceCell::new() }
     }
 
     pub(super) fn holds(&self, path: &Path, facts: Facts) -> io::Result<bool> {
-        let paths =
-            self.folded.get_or_init(|| self.paths().map(|path| folded(path).into()).collect());
-        if paths.contains(folded(path).as_os_str()) {
+        if self.all.places.has(path) && !is_within(self.top, path) {
             return Ok(true);
         }
         if facts.has_other_names() && self.hard_linked.get().is_none() {
@@ -37,7 +32,7 @@ impl<'a, F: FileSystem> Credentials<'a, F> {
     }
 
     fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.paths.iter().filter(|path| !is_within(self.top, path))
+        self.all.paths.iter().filter(|path| !is_within(self.top, path))
     }
 
     /// Looks one level deep, which is where keys are.

@@ -9,7 +9,7 @@ use hedgerow_policy::Access;
 use super::Granter;
 use super::credentials::Credentials;
 use super::walk::{Children, hand_down};
-use crate::file_system::{FileSystem, Intent, if_present};
+use crate::file_system::{FileSystem, Intent, PathList, if_present};
 use crate::plan::{Grant, Plan};
 
 impl<F: FileSystem> Granter<'_, F> {
@@ -40,9 +40,10 @@ impl<F: FileSystem> Granter<'_, F> {
             }
             Ok(Children::Visit)
         })?;
+        let none = PathList::default();
         for (path, facts, descriptor) in exposed {
             let grant = Grant { path, ..grant.clone() };
-            let nothing = Credentials::below(self.journal.fs, &grant.path, &[]);
+            let nothing = Credentials::below(self.journal.fs, &grant.path, &none);
             let record = self.record(&grant, &[], facts);
             let hidden = self.ensure(&grant, record, &descriptor, &nothing, leases);
             missed.extend(if_present(hidden)?.unwrap_or_default());

@@ -12,6 +12,7 @@ pub(crate) mod manager;
 pub(crate) mod ownership;
 mod protecting;
 pub(crate) mod reading;
+mod repositories;
 pub(crate) mod undo;
 mod walk;
 
@@ -26,7 +27,9 @@ use hard_links::{HardLinks, LinkGuard};
 pub(crate) use journal::{Journal, Record, Stored, journal_folder};
 use walk::{Children, Walk, hand_down};
 
-use crate::file_system::{Facts, FileSystem, Intent, Locking, Shape, Volume, cannot, if_present};
+use crate::file_system::{
+    Facts, FileSystem, Intent, Locking, PathList, Shape, Volume, cannot, if_present,
+};
 use crate::plan::{Grant, Kind, Plan, Principals};
 use crate::security::{Descriptor, Sid};
 
@@ -86,6 +89,10 @@ impl<F: FileSystem> Granter<'_, F> {
                 Err(error) => return Err(failed(error)),
             };
             applied.gaps.extend(judge(grant, missed)?);
+        }
+        for (root, sid) in &roots {
+            // What this misses only stays protected, and the next run tries again.
+            let _ = repositories::free_former(&self.walk(Intent::Edit), plan, (root, sid));
         }
         Ok(applied)
     }
@@ -172,7 +179,8 @@ impl<F: FileSystem> Granter<'_, F> {
         descriptor: &Descriptor,
         leases: &mut Vec<F::Lock>,
     ) -> io::Result<Vec<PathBuf>> {
-        let credentials = if grant.kind.is_denial() { &[] } else { &*plan.credentials };
+        let none = PathList::default();
+        let credentials = if grant.kind.is_denial() { &none } else { &*plan.credentials };
         let credentials = Credentials::below(self.journal.fs, &grant.path, credentials);
         let mut missed = self.ensure(grant, record, descriptor, &credentials, leases)?;
         if grant.kind == Kind::Hide {
@@ -198,7 +206,8 @@ impl<F: FileSystem> Granter<'_, F> {
         if record.is_leased {
             leases.push(journal.lock(&Journal::<F>::lease_lock(&record), Locking::Shared)?);
         }
-        match journal.record(&journal.file_of(&record)) {
+        let file = journal.file_of(&record);
+        match journal.record(&file) {
             Stored::Sound(stored) if stored.identity != record.identity => self.trace(stored)?,
             // What stops a run is looked at again, since the user may have seen to it.
             Stored::Sound(Record { is_complete: true, missed, guards_hard_links, .. })
@@ -220,13 +229,13 @@ impl<F: FileSystem> Granter<'_, F> {
             }
             opened => drop(opened?),
         }
-        journal.enter(&record)?;
+        journal.store(&file, &record)?;
         let missed = match grant.kind {
             Kind::Protect => self.protect_tree(grant, &record)?,
             _ => self.spread(grant, &record, credentials)?,
         };
         let first = missed.first().map(|path| path.to_string_lossy().into_owned());
-        journal.enter(&Record { is_complete: true, missed: first, ..record })?;
+        journal.store(&file, &Record { is_complete: true, missed: first, ..record })?;
         Ok(missed)
     }
 

@@ -203,9 +203,9 @@ impl<'a, F: FileSystem> Steward<'a, F> {
         rules: &PathRules,
         changed: &mut BTreeSet<PathBuf>,
     ) -> Vec<Denial> {
-        let mut found = Vec::new();
+        let (mut found, mut folders) = (Vec::new(), BTreeSet::new());
         for path in absent {
-            let outcome = match self.set_aside(path, changed) {
+            let outcome = match self.set_aside(path, &mut folders, changed) {
                 Ok(None) => continue,
                 Ok(Some(outcome)) => outcome,
                 Err(error) => format!("it could not be set aside ({error}): check it before use"),
@@ -222,16 +222,24 @@ impl<'a, F: FileSystem> Steward<'a, F> {
         found
     }
 
-    fn set_aside(
+    /// `folders` are those that have been found to be no links, which most names share.
+    fn set_aside<'p>(
         &mut self,
-        protected: &Path,
+        protected: &'p Path,
+        folders: &mut BTreeSet<&'p Path>,
         changed: &mut BTreeSet<PathBuf>,
     ) -> io::Result<Option<String>> {
         // A new link higher up would supply the name just as well.
         for path in protected.ancestors() {
+            if path != protected && folders.contains(path) {
+                break;
+            }
             let accounts = self.who.accounts.as_ref();
             let is_an_accounts = match self.insist(path, |fs| fs.inspect(path)) {
-                Ok((facts, _)) if path != protected && facts.shape != Shape::Link => break,
+                Ok((facts, _)) if path != protected && facts.shape != Shape::Link => {
+                    folders.insert(path);
+                    break;
+                }
                 Ok((_, descriptor)) => accounts.is_some_and(|accounts| accounts.own(&descriptor)),
                 Err(error) => match error.kind() {
                     io::ErrorKind::NotFound => continue,

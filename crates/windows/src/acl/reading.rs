@@ -1,5 +1,5 @@
-//! Letting the accounts read the user's tools and settings: slowly, in another process, and
-//! never in a command's way.
+//! Letting the accounts read the user's tools and settings: the tools before a command starts,
+//! and the rest of the profile slowly, in another process.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::credentials::Credentials;
 use super::journal::VERSION;
 use super::{Granter, Journal, Stored};
-use crate::file_system::{FileSystem, Intent, Shape, Volume, folded, if_present, is_within};
+use crate::file_system::{
+    FileSystem, Intent, PathList, Places, Shape, Volume, folded, if_present, is_within,
+};
 use crate::plan::environment::Environment;
 use crate::plan::way::Way;
 use crate::plan::{Grant, Kind, Plan};
@@ -39,6 +41,10 @@ const TOOLCHAINS_IN_APP_DATA: [&str; 12] = [
     "Roaming/uv",
 ];
 
+/// What the shims on `PATH` start and what git and cargo read, elsewhere in the profile.
+const TOOLS_IN_PROFILE: [&str; 5] =
+    [".cargo/config.toml", ".config/git", ".pyenv", ".rustup", "scoop"];
+
 /// What the background process is to do.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Task {
@@ -46,12 +52,19 @@ pub(crate) struct Task {
     /// Counts hours, so that files which were replaced get their entry back in time.
     round: u64,
     grants: Vec<Grant>,
+    /// How many of them, from the first, a command does not start without.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    urgent: usize,
     /// Credentials, which must stay without an entry.
     #[serde(with = "os_list", rename = "spared")]
     credentials: Vec<PathBuf>,
     /// Those of them that are searched for files which were moved in with one.
     #[serde(with = "os_list")]
     swept: Vec<PathBuf>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// How far it has come.
@@ -69,22 +82,21 @@ impl Task {
     pub(crate) fn new(fs: &impl FileSystem, plan: &Plan, system: &[PathBuf], round: u64) -> Self {
         let policy = plan.policy;
         let (home, app_data) = (&policy.folders.home, policy.folders.home.join("AppData"));
-        let mut avoided = plan.credentials.clone();
+        let mut avoided = plan.credentials.places.clone();
         let is_avoided = |rule: &&hedgerow_policy::Rule| {
             (rule.access == Access::Hidden || rule.reason == Reason::Reveal)
                 && policy.paths.access_above(&rule.path) != Access::Write
         };
-        avoided.extend(policy.paths.iter().filter(is_avoided).map(|rule| rule.path.clone()));
+        avoided.extend(policy.paths.iter().filter(is_avoided).map(|rule| &rule.path));
         let folders = &policy.folders;
-        avoided.extend([&folders.state, &folders.scratch].map(PathBuf::clone));
-        avoided.push(app_data.join("Local").join("Temp"));
+        avoided.extend([&folders.state, &folders.scratch, &app_data.join("Local").join("Temp")]);
 
         let environment: Environment = policy.environment.iter().collect();
         let mut tools = environment.search_path();
         tools.extend(
             TOOLCHAINS_IN_APP_DATA.map(|path| app_data.iter().chain(Path::new(path)).collect()),
         );
-        let is_avoided = |path: &Path| avoided.iter().any(|other| is_within(path, other));
+        let is_avoided = |path: &Path| avoided.cover(path);
         // A command can have made such a link, to whatever it would like to read.
         let is_in_a_root = |link: &PathBuf| {
             let folder = fs.inspect(link.parent().unwrap_or(link));
@@ -118,24 +130,54 @@ impl Task {
             }
         }
         // Being above AppData, the profile is split like any folder that holds a hidden path.
-        avoided.push(app_data.clone());
-        split(fs, home, &avoided, &mut grants);
+        avoided.extend([&app_data]);
+        let (mut in_profile, mut needed) = (Vec::new(), Places::default());
+        split(fs, home, &avoided, &mut in_profile);
+        needed.extend(TOOLS_IN_PROFILE.map(|path| home.join(path)));
+        let is_dot_file = |path: &Path| {
+            path.parent() == Some(home)
+                && path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+                && fs.inspect(path).is_ok_and(|(facts, _)| facts.shape == Shape::File)
+        };
+        let is_urgent = |grant: &mut Grant| needed.cover(&grant.path) || is_dot_file(&grant.path);
+        grants.extend(in_profile.extract_if(.., is_urgent));
         let mut seen = std::collections::HashSet::new();
-        grants.retain(|grant| seen.insert((folded(&grant.path), grant.kind == Kind::Pass)));
+        let mut is_new =
+            |grant: &Grant| seen.insert((folded(&grant.path), grant.kind == Kind::Pass));
+        grants.retain(&mut is_new);
+        let urgent = grants.len();
+        grants.extend(in_profile.into_iter().filter(is_new));
+        let credentials = plan.credentials.paths.clone();
         // Browsers' profiles are large, and nobody moves a key into one.
         let swept =
-            plan.credentials.iter().filter(|path| !is_within(path, &app_data)).cloned().collect();
-        Self { version: VERSION, round, grants, credentials: plan.credentials.clone(), swept }
+            credentials.iter().filter(|path| !is_within(path, &app_data)).cloned().collect();
+        Self { version: VERSION, round, grants, urgent, credentials, swept }
     }
 
     fn name(&self) -> io::Result<String> {
         Ok(digest(&serde_json::to_vec(self)?))
     }
 
+    fn is_done<F: FileSystem>(&self, journal: &Journal<F>) -> io::Result<bool> {
+        let name = self.name()?;
+        Ok(progress(journal).is_some_and(|last| last.task == name && last.done == last.total))
+    }
+
+    /// Grants the tools here and now, whether or not a worker is at them too. What fails is left
+    /// to the worker, which notes it for `doctor`.
+    pub(crate) fn grant_tools<F: FileSystem>(&self, granter: &Granter<F>) {
+        if self.is_done(granter.journal).unwrap_or(false) {
+            return;
+        }
+        let credentials = self.credentials.clone().into();
+        for grant in self.grants.iter().take(self.urgent) {
+            let _ = granter.grant_reading(grant, &credentials);
+        }
+    }
+
     /// Leaves the task for [`work`], and says whether a worker has to be started for it.
     pub(crate) fn post<F: FileSystem>(&self, journal: &Journal<F>) -> io::Result<bool> {
-        let name = self.name()?;
-        if progress(journal).is_some_and(|last| last.task == name && last.done == last.total) {
+        if self.is_done(journal)? {
             return Ok(false);
         }
         if !matches!(journal.load::<Self>(&journal.path(TASK)), Stored::Sound(posted) if posted == *self)
@@ -148,11 +190,11 @@ impl Task {
 
 /// Grants all of `path`, or where an inheritable entry would reach something to be avoided,
 /// the folder alone and then each child.
-fn split(fs: &impl FileSystem, path: &Path, avoided: &[PathBuf], grants: &mut Vec<Grant>) {
-    if avoided.iter().any(|other| is_within(path, other)) {
+fn split(fs: &impl FileSystem, path: &Path, avoided: &Places, grants: &mut Vec<Grant>) {
+    if avoided.cover(path) {
         return;
     }
-    if !avoided.iter().any(|other| is_within(other, path)) {
+    if !avoided.reach_into(path) {
         return grants.push(Grant::new(path, Kind::Read));
     }
     if fs.inspect(path).is_ok_and(|(facts, _)| facts.shape == Shape::Folder) {
@@ -207,8 +249,9 @@ pub(crate) fn work<F: FileSystem>(granter: &Granter<F>) -> io::Result<()> {
             progress.skipped.push(path.to_string_lossy().into_owned());
         }
     }
+    let credentials = task.credentials.clone().into();
     for grant in &task.grants {
-        match journal.heed_stop().and_then(|()| granter.grant_reading(grant, &task.credentials)) {
+        match journal.heed_stop().and_then(|()| granter.grant_reading(grant, &credentials)) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
             Ok(missed) if !missed.contains(&grant.path) => {}
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -221,7 +264,7 @@ pub(crate) fn work<F: FileSystem>(granter: &Granter<F>) -> io::Result<()> {
 }
 
 impl<F: FileSystem> Granter<'_, F> {
-    fn grant_reading(&self, grant: &Grant, credentials: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
+    fn grant_reading(&self, grant: &Grant, credentials: &PathList) -> io::Result<Vec<PathBuf>> {
         let fs = self.journal.fs;
         if fs.volume(&grant.path)? != Volume::Suitable {
             return Ok(vec![grant.path.clone()]);

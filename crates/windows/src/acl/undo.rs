@@ -9,8 +9,8 @@ use hedgerow_policy::{Error, Result};
 
 use super::claims::Claims;
 use super::journal::{Journal, Record, Stored};
-use super::lookalikes;
 use super::walk::{Children, Walk, hand_down};
+use super::{lookalikes, repositories};
 use crate::file_system::{FileSystem, Intent, cannot, if_present};
 use crate::plan::Principals;
 use crate::security::{Ace, Effect, rights};
@@ -174,7 +174,9 @@ impl Inventory {
         if dry_run {
             Ok(())
         } else {
-            lookalikes::forget(journal).map_err(cannot("clear", &journal.path("")))
+            lookalikes::forget(journal)
+                .and(repositories::forget(journal))
+                .map_err(cannot("clear", &journal.path("")))
         }
     }
 }

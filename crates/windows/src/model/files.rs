@@ -90,7 +90,8 @@ impl FileSystem for View<'_> {
             Intent::Own => rights::WRITE_DAC | rights::WRITE_OWNER,
         };
         let disk = self.world.disk.borrow();
-        let number = disk.number(path)?;
+        let in_vain = |_: &_| self.world.in_vain.borrow_mut().push(self.world.calls.get() - 1);
+        let number = disk.number(path).inspect_err(in_vain)?;
         let mut held = self.token.rights(&disk.nodes[number].descriptor);
         let is_listed = |parent| disk.may(&self.token, rights::READ_DATA, parent);
         if held & READ_ATTRIBUTES == 0 && path.parent().is_some_and(is_listed) {

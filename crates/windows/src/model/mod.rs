@@ -37,6 +37,8 @@ struct World {
     acl_writes: Cell<usize>,
     /// The numbers of the calls that went on to change something.
     changing: RefCell<Vec<usize>>,
+    /// The numbers of the calls that looked for a name which is not there.
+    in_vain: RefCell<Vec<usize>>,
     /// A digest of each change, by which two histories are known to be the same.
     done: RefCell<Vec<u64>>,
     fault: Cell<Option<Fault>>,
@@ -63,6 +65,7 @@ impl World {
         self.calls.take();
         self.acl_writes.take();
         self.changing.take();
+        self.in_vain.take();
         self.done.take();
     }
 

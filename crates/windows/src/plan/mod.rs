@@ -11,6 +11,7 @@ pub(crate) mod way;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use hedgerow_backend::{Guarantees, Level};
 use hedgerow_policy::text::{shell_word, shown};
@@ -23,7 +24,7 @@ pub(crate) use grant::{Accounts, Grant, Kind, Principals};
 pub(crate) use token::Restriction;
 use way::Way;
 
-use crate::file_system::is_within;
+use crate::file_system::{PathList, is_within};
 use crate::setup::network::Form;
 
 /// The kernel takes 4,096 restricting SIDs at most, and the user's groups may be among them.
@@ -36,7 +37,7 @@ pub(crate) struct Plan<'a> {
     /// In the order of applying: each root before what lies in it, and hiding last.
     pub(crate) grants: Vec<Grant>,
     /// Credentials, which no allowing entry may reach.
-    pub(crate) credentials: Vec<PathBuf>,
+    pub(crate) credentials: Arc<PathList>,
     /// The offline account's filters, as setup left them.
     pub(crate) filters: Form,
 }
@@ -53,13 +54,14 @@ impl<'a> Plan<'a> {
             policy,
             is_elevated: backend == BackendName::Elevated && !policy.is_unconfined(),
             grants: Vec::new(),
-            credentials: [&credentials(policy), ssh].concat(),
+            credentials: Arc::new([&credentials(policy), ssh].concat().into()),
             filters: Form::BothWays,
         };
         plan.refuse_options()?;
+        let mut pinned = HashSet::new();
         for rule in policy.paths.iter().filter(|_| !policy.is_unconfined()) {
             plan.refuse_rule(rule, ssh)?;
-            plan.add_writing(rule);
+            plan.add_writing(rule, &mut pinned);
         }
         if plan.is_elevated {
             plan.add_reading(also_visible);
@@ -156,7 +158,7 @@ impl<'a> Plan<'a> {
         rule.access == Access::Read && (rule.reason == Reason::Reveal || is_in_hidden)
     }
 
-    fn add_writing(&mut self, rule: &Rule) {
+    fn add_writing(&mut self, rule: &'a Rule, pinned: &mut HashSet<&'a Path>) {
         if rule.access == Access::Write {
             if self.needs_grant(rule) {
                 // The group's entry would let every later command read the credentials.
@@ -182,7 +184,8 @@ impl<'a> Plan<'a> {
             for (child, parent) in
                 rule.path.ancestors().zip(rule.path.ancestors().skip(1)).take(depth)
             {
-                if !self.is_writable_above(child) {
+                // Most protected names share their folders, and those are pinned to the top.
+                if !self.is_writable_above(child) || !pinned.insert(parent) {
                     break;
                 }
                 self.grants.push(denial(Grant::new(parent, Kind::Pin)));
@@ -238,10 +241,10 @@ impl<'a> Plan<'a> {
             }
         }
         let reached: Vec<PathBuf> = self.grants.iter().map(|grant| grant.path.clone()).collect();
-        let linked = self.stops_on_linked_paths();
+        let (linked, mut seen) = (self.stops_on_linked_paths(), HashSet::new());
         let above = reached.iter().flat_map(|path| path.ancestors().skip(1));
         for above in above.chain(linked.iter().map(|stop| &**stop)) {
-            if paths.closest(above).is_none() && !self.is_credential(above) {
+            if seen.insert(above) && paths.closest(above).is_none() && !self.is_credential(above) {
                 self.grants.push(Grant::new(above, Kind::Pass));
             }
         }
@@ -269,7 +272,7 @@ impl<'a> Plan<'a> {
     }
 
     fn is_credential(&self, path: &Path) -> bool {
-        self.credentials.iter().any(|credential| is_within(path, credential))
+        self.credentials.places.cover(path)
     }
 
     pub(crate) fn guarantees(&self) -> Guarantees {
@@ -281,7 +284,6 @@ impl<'a> Plan<'a> {
         kept.protected.lower(Partial, "files moved in or with permissions of their own are missed");
         if self.is_elevated {
             let loopback = "loopback listeners on the open ports, and DNS, stay reachable";
-            kept.writes.lower(Partial, "the sandbox account's own profile stays writable");
             kept.writes.lower(Partial, "where all users have full control, files can be deleted");
             kept.hidden.lower(Partial, "it is set at launch, and shared by overlapping runs");
             kept.network.lower(Partial, loopback);
@@ -319,9 +321,10 @@ fn credentials(policy: &Policy) -> Vec<PathBuf> {
         .filter(|rule| rule.reason == Reason::Credentials)
         .map(|rule| rule.path.clone())
         .collect();
+    let known: HashSet<PathBuf> = paths.iter().cloned().collect();
     for usual in credential_paths(&policy.environment) {
         let usual = policy.folders.home.join(usual);
-        if !paths.contains(&usual) {
+        if !known.contains(&usual) {
             paths.push(real_path(&usual));
         }
     }

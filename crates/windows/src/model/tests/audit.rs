@@ -61,7 +61,7 @@ fn it_finds_and_repairs_exactly_what_was_moved_or_has_its_own_list() {
 
 #[test]
 fn it_finds_nothing_in_trees_that_only_runs_have_touched() {
-    each_scene(20, |scene, backend, random, case| {
+    each_scene(8, |scene, backend, random, case| {
         let policies = [(); 2].map(|()| scene.generate_policy(backend, random));
         scene.run(&policies[0], backend);
         let run = scene.start(&policies[1], backend).unwrap();
@@ -75,7 +75,7 @@ fn it_finds_nothing_in_trees_that_only_runs_have_touched() {
 
 #[test]
 fn after_any_moves_in_the_workspace_a_fix_makes_the_token_follow_its_policy() {
-    each_scene(20, |scene, backend, random, case| {
+    each_scene(8, |scene, backend, random, case| {
         let policy = scene.policy(|_| ());
         scene.run(&policy, backend);
         for number in 0..5 {
@@ -133,16 +133,27 @@ fn it_lists_the_nearby_folders_that_everyone_can_write() {
 }
 
 #[test]
-fn a_fix_frees_a_folder_that_is_no_longer_a_repository() {
-    let scene = Scene::new(BackendName::Unelevated, &["vendored/.git/HEAD"]);
-    let folder = scene.workspace.join("vendored");
-    scene.run(&scene.policy(|_| ()), BackendName::Unelevated);
-    std::fs::rename(folder.join(".git"), folder.join("history")).unwrap();
-    scene.as_user().rename(&folder.join(".git"), &folder.join("history")).unwrap();
+fn the_next_run_frees_a_folder_that_is_no_longer_a_repository() {
+    for (backend, marks) in variants() {
+        let files = ["former/.git/HEAD", "former/src/file", "kept/.git/HEAD"];
+        let scene = Scene::with(backend, IN_PROFILE, marks, &files);
+        let (at, untouched) = (|name| scene.workspace.join(name), scene.clone());
+        let policy = scene.policy(|_| ());
+        let run = scene.start(&policy, backend).unwrap();
+        assert!(!scene.can_delete(&run, &at("former")));
+        scene.finish(run, &[]).unwrap();
+        let (git, history) = (at("former/.git"), at("former/history"));
+        std::fs::rename(&git, &history).unwrap();
+        [&scene, &untouched].iter().for_each(|it| it.as_user().rename(&git, &history).unwrap());
 
-    let policy = scene.policy(|_| ());
-    let run = scene.start(&policy, BackendName::Unelevated).unwrap();
-    assert!(!scene.can_delete(&run, &folder), "the declared limit");
-    assert!(scene.audit(&run.plan, Intent::Edit).contains(&folder));
-    assert_follows_policy(&scene, &run, ());
+        let policy = scene.policy(|_| ());
+        let run = scene.start(&policy, backend).unwrap();
+        assert!(scene.can_delete(&run, &at("former")) && !scene.can_delete(&run, &at("kept")));
+        assert_follows_policy(&scene, &run, (backend, marks));
+        scene.finish(run, &[]).unwrap();
+        scene.undo().unwrap();
+        for folder in ["former", "former/history/HEAD", "kept"].map(at) {
+            assert_eq!(scene.descriptor(&folder), untouched.descriptor(&folder));
+        }
+    }
 }

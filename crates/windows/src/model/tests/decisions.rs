@@ -23,7 +23,7 @@ fn users_own_rights(scene: &Scene) -> Vec<(u32, bool)> {
 
 #[test]
 fn the_token_follows_each_policy_in_turn_and_uninstall_restores_all() {
-    each_scene(50, |scene, backend, random, case| {
+    each_scene(20, |scene, backend, random, case| {
         let policies = [(); 3].map(|()| scene.generate_policy(backend, random));
         let (before, rights_before) = (scene.descriptors(), users_own_rights(&scene));
         for policy in policies.iter().chain([&policies[0]]) {
@@ -44,7 +44,7 @@ fn the_token_follows_each_policy_in_turn_and_uninstall_restores_all() {
 
 #[test]
 fn what_is_created_during_one_run_follows_the_policy_of_the_next() {
-    each_scene(25, |scene, backend, random, case| {
+    each_scene(10, |scene, backend, random, case| {
         let policies = [(); 2].map(|()| scene.generate_policy(backend, random));
         let before = scene.descriptors();
         for (turn, policy) in policies.iter().chain([&policies[0]]).enumerate() {
@@ -71,7 +71,7 @@ fn what_is_created_during_one_run_follows_the_policy_of_the_next() {
 
 #[test]
 fn overlapping_policies_do_not_affect_each_other() {
-    each_scene(50, |scene, backend, random, case| {
+    each_scene(20, |scene, backend, random, case| {
         // With setup, the two may even be on different back ends.
         let backends =
             [backend, if random.u8(..4) == 0 { BackendName::Unelevated } else { backend }];

@@ -24,7 +24,15 @@ impl Scene {
         self.world.expect(None);
         assert!(step(self), "it fails without any fault");
         let mut failures = 0;
-        for call in 0..self.world.calls.get() {
+        // A policy names hundreds of absent paths. Of each row of looks for them, only the first
+        // and the last fail here, and all of them in the slow check.
+        let in_vain = self.world.in_vain.take();
+        let is_repetition = |call: &usize| {
+            let at = in_vain.binary_search(call).ok().filter(|_| super::cases(1).end == 1);
+            let around = at.and_then(|at| in_vain.get(at.checked_sub(1)?..at + 2));
+            around.is_some_and(|around| around[2] - around[0] == 2)
+        };
+        for call in (0..self.world.calls.get()).filter(|call| !is_repetition(call)) {
             for fault in [Fault::Failure(call), Fault::Crash(call)] {
                 // A crash at a call that changes nothing leaves what a crash at the next does.
                 if matches!(fault, Fault::Crash(_)) && !self.world.changing.borrow().contains(&call)

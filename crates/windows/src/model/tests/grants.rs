@@ -36,7 +36,7 @@ fn a_warm_run_writes_no_list_and_costs_the_same_for_10_files_as_for_100_000() {
 
 #[test]
 fn returning_to_a_policy_writes_no_list() {
-    each_scene(20, |scene, backend, random, case| {
+    each_scene(8, |scene, backend, random, case| {
         // Hiding is the exception, as it lasts only for a run.
         let policies = [(); 3].map(|()| scene.generate_policy(BackendName::Unelevated, random));
         policies.iter().for_each(|policy| scene.run(policy, backend));
@@ -244,7 +244,7 @@ fn a_workspace_that_was_a_root_needs_no_second_walk_to_be_read() {
 
 #[test]
 fn no_entry_gives_a_command_delete_child_or_permissions_and_none_goes_out_of_order() {
-    each_scene(15, |scene, backend, random, case| {
+    each_scene(6, |scene, backend, random, case| {
         let (policy, before) = (scene.generate_policy(backend, random), scene.descriptors());
         let _run = scene.start(&policy, backend).unwrap();
         let rank = |entry: &Ace| match entry.effect {

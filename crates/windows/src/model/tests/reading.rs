@@ -7,6 +7,7 @@ use std::rc::Rc;
 use hedgerow_policy::BackendName;
 
 use super::oracle::{assert_follows_policy, assert_restored};
+use crate::acl::Granter;
 use crate::acl::reading::{self, Progress};
 use crate::file_system::{Locking, Volume};
 use crate::model::scene::{IN_PROFILE, Marks, Scene};
@@ -150,6 +151,34 @@ fn a_command_starts_while_the_worker_is_busy() {
 }
 
 #[test]
+fn tools_are_readable_before_the_worker_has_come_to_anything() {
+    let scene = profile(Marks::Present);
+    let more = ["AppData/Roaming/npm/npm.ps1", ".rustup/toolchains/rustc.exe", ".gitconfig-work"];
+    more.iter().for_each(|path| scene.add(&scene.home.join(path)));
+    let policy = scene.policy(|_| ());
+    let (plan, before) = (scene.plan(&policy, BackendName::Elevated).unwrap(), scene.descriptors());
+    let can_read = |path: &&str| scene.accounts_may(rights::READ_DATA, &scene.home.join(path));
+    let tools = [&READABLE[1..5], &more].concat();
+    assert!(!tools.iter().any(can_read));
+
+    let grant_tools = || {
+        scene.with_acls(|acls| {
+            let _worker = acls.journal.lock("reading", Locking::Exclusive).unwrap();
+            let granter = Granter { journal: acls.journal, who: acls.enrolled, progress: &|_| () };
+            reading::Task::new(acls.journal.fs, &plan, &[], 0).grant_tools(&granter);
+        });
+    };
+    grant_tools();
+    assert!(tools.iter().all(can_read));
+    assert!(!UNREADABLE.iter().chain(&["Documents/note"]).any(can_read));
+    scene.world.expect(None);
+    grant_tools();
+    assert_eq!(scene.world.changes(), 0);
+    scene.undo().unwrap();
+    assert_restored(&scene, &before, ());
+}
+
+#[test]
 fn what_cannot_be_granted_is_passed_over_and_shown() {
     let scene = profile(Marks::Present);
     let [cloud, foreign] = ["Cloud", "foreign"].map(|name| scene.home.join(name));
@@ -250,7 +279,7 @@ fn the_worker_stops_in_the_middle_of_a_tree_and_resumes_later() {
         );
     };
     scene.world.expect(None);
-    scene.world.interlude.replace(Some((plan.credentials.len() + 20, Rc::new(ask_to_stop))));
+    scene.world.interlude.replace(Some((20, Rc::new(ask_to_stop))));
     scene.grant_reading(&plan).unwrap();
     let edited = scene.world.acl_writes.get();
     assert!((200..19_000).contains(&edited), "{edited}");
