@@ -64,7 +64,6 @@ fn variables_arrive_whatever_their_case(mut sandbox: Sandbox) {
     sandbox.set_variable("Grüße", "世界 = 🌿");
     sandbox.set_variable("Deploy_Token", "made up");
     sandbox.set_variable("Colour", "old");
-    sandbox.set_variable("https_proxy", "http://proxy.example");
     sandbox.sources.flags.env.set.insert("COLOUR".into(), "new".into());
     let said = sandbox.ask(puppet::program(), &["variables"]);
     let values = |name: &str| -> Vec<&str> {
@@ -75,5 +74,4 @@ fn variables_arrive_whatever_their_case(mut sandbox: Sandbox) {
     assert_eq!(values("Colour"), ["new"]);
     assert_eq!(values("Deploy_Token"), [""; 0]);
     assert_eq!(values("HEDGEROW"), [sandbox.sources.flags.backend.unwrap().to_string()]);
-    assert!(matches!(values("HTTPS_PROXY")[..], [proxy] if proxy.contains("@127.0.0.1:")));
 }

@@ -57,6 +57,7 @@ fn the_tree_ends_with_the_command(sandbox: Sandbox) {
     let ending = launched.tree.wait().unwrap();
     assert_eq!((ending.exit_code, ending.timed_out), (Some(0), false));
     assert!(are_gone(&family));
+    assert_eq!(sandbox.denials.ended(), [puppet::program().file_name().unwrap().to_str().unwrap()]);
 }
 
 fn a_kill_ends_the_tree(sandbox: Sandbox) {
@@ -66,6 +67,7 @@ fn a_kill_ends_the_tree(sandbox: Sandbox) {
     let ending = launched.tree.wait().unwrap();
     assert_eq!((ending.exit_code, ending.timed_out), (Some(1), false));
     assert!(are_gone(&family));
+    assert_eq!(sandbox.denials.ended(), [""; 0]);
     launched.tree.kill();
 }
 

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use hedgerow::{Backend, Result};
-use hedgerow_backend::{Backend as _, Description, Launched, Request};
+use hedgerow_backend::{Backend as _, Blank, Description, Launched, Request};
 use hedgerow_policy::{DenialLog, Sources};
 use hedgerow_testkit::skip;
 use hedgerow_windows::RestrictedToken;
@@ -124,12 +124,18 @@ impl Sandbox {
         let fallbacks =
             hedgerow_windows::remembered_fallbacks(&policy.folders.state, backend.usable()?);
         [&policy.temp, &policy.cache].into_iter().try_for_each(fs::create_dir_all).unwrap();
-        let description = Description {
+        let mut description = Description {
             program: program.as_ref().into(),
             arguments,
             also_visible: vec![puppet::program()],
             ..Description::new(policy)
         };
+        // As the library names the proxy, for the back end to fill in.
+        let [password, port] = [Blank::ProxyPassword, Blank::ProxyPort].map(Blank::mark);
+        if !description.policy.network.open {
+            let address = format!("http://hedgerow:{password}@127.0.0.1:{port}");
+            description.environment.insert("HTTP_PROXY".into(), address.into());
+        }
         let request = Request { streams, ..Request::new(description, self.denials.clone(), None) };
         backend.launch(request, &fallbacks)
     }

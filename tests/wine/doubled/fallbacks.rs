@@ -51,6 +51,13 @@ fn falls_back(name: &str) {
             assert_eq!(is_noted, departure.name == name, "{kept}");
         }
     }
+    let calls = machine.take_calls();
+    let has_own_variables = !calls.to("variables").is_empty();
+    assert!(has_own_variables || name != "no-profile");
+    let session = machine.items("session");
+    let is_closed = session.get("desktop").is_some_and(|desktop| desktop["list"].contains("(D;"));
+    assert!(is_closed || name != "no-logon-sid");
+    assert!(!is_closed || name != "runner-desktop");
     assert_eq!(
         kept["host_services"]["level"],
         if name == "no-logon-sid" { "none" } else { "partial" }
@@ -75,13 +82,13 @@ macro_rules! each_falls_back {
 
 each_falls_back!(
     nested_job,
-    runner_desktop,
     narrow_station,
     private_objects,
     pseudo_console,
     runner_console,
     no_profile,
-    no_logon_sid
+    no_logon_sid,
+    runner_desktop
 );
 
 #[test]
@@ -127,6 +134,14 @@ fn a_sound_machine_keeps_every_departure_and_is_checked_once() {
     machine.take_calls();
     run(&machine, "");
     assert_eq!(machine.take_calls().to("CreateProcessWithLogonW").len(), 1);
+}
+
+#[test]
+fn the_runs_proxy_replaces_the_users_in_any_case() {
+    let Some(machine) = machine_that_refuses(&[]) else { return };
+    machine.configure("[env]\nset = { Https_Proxy = 'http://proxy.example' }");
+    let said = machine.hedgerow("run -- cmd /c set HTTPS_PROXY").ends(0, &["@127.0.0.1:"]);
+    assert!(!said.text.contains("proxy.example"), "{}", said.text);
 }
 
 #[test]

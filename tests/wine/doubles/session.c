@@ -10,14 +10,18 @@
 
 #define STATUS_ACCESS_DENIED ((NTSTATUS)0xC0000022)
 
+static const char *kind_of(HANDLE object) {
+    return object == GetProcessWindowStation() ? "station" : "desktop";
+}
+
 DOUBLE(GetUserObjectSecurity)
 static BOOL WINAPI double_GetUserObjectSecurity(HANDLE object, PSECURITY_INFORMATION parts,
                                                 PSECURITY_DESCRIPTOR buffer, DWORD size,
                                                 LPDWORD needed) {
-    if (object != GetProcessWindowStation() || *parts != DACL_SECURITY_INFORMATION) {
+    if (*parts != DACL_SECURITY_INFORMATION) {
         return finish(ERROR_INVALID_PARAMETER);
     }
-    Text list = get("session", "station", "list");
+    Text list = get("session", kind_of(object), "list");
     PSECURITY_DESCRIPTOR stored;
     if (!ConvertStringSecurityDescriptorToSecurityDescriptorA(
             list.text[0] ? list.text : "D:(A;;GA;;;SY)", SDDL_REVISION_1, &stored, needed)) {
@@ -32,10 +36,10 @@ static BOOL WINAPI double_GetUserObjectSecurity(HANDLE object, PSECURITY_INFORMA
 DOUBLE(SetUserObjectSecurity)
 static BOOL WINAPI double_SetUserObjectSecurity(HANDLE object, PSECURITY_INFORMATION parts,
                                                 PSECURITY_DESCRIPTOR descriptor) {
-    if (object != GetProcessWindowStation() || *parts != DACL_SECURITY_INFORMATION) {
+    if (*parts != DACL_SECURITY_INFORMATION) {
         return finish(ERROR_INVALID_PARAMETER);
     }
-    put("session", "station", "list", dacl_text(descriptor).text);
+    put("session", kind_of(object), "list", dacl_text(descriptor).text);
     return TRUE;
 }
 

@@ -177,5 +177,5 @@ pub(crate) fn repair(policy: &Policy, report: &dyn Fn(&str)) -> Result<()> {
         found.iter().for_each(|denial| report(&format!("{}: {}", denial.target, denial.rule)));
         cleared.map_err(failed("take back the accounts' files"))
     })?;
-    if plan.is_elevated { elevated::grant_reading_later(&session, &plan) } else { Ok(()) }
+    if plan.is_elevated { elevated::grant_reading(&session, &plan, report) } else { Ok(()) }
 }

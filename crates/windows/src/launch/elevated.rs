@@ -14,9 +14,9 @@ use super::relay::Relay;
 use super::session::{Session, system_folders};
 use super::tree::{Audience, Command};
 use super::{ports, program};
-use crate::acl::{Journal, reading};
+use crate::acl::{Granter, Journal, reading};
 use crate::plan::{Plan, Restriction};
-use crate::plumbing::failed;
+use crate::plumbing::{failed, locked};
 use crate::runner::client::Runner;
 use crate::runner::protocol::{Interrupt, Invocation, Order, Start};
 use crate::setup::enrolment::SETUP;
@@ -81,6 +81,10 @@ impl Command for Remote {
         ended
     }
 
+    fn left_running(&self) -> Vec<String> {
+        locked(&self.runner.left_running).clone()
+    }
+
     fn kill(&self) {
         self.runner.tell(&Order::Kill);
     }
@@ -95,12 +99,15 @@ impl Command for Remote {
     }
 }
 
-/// Has a detached process let the accounts read the user's tools, unless that is done.
-pub(super) fn grant_reading_later(session: &Session, plan: &Plan) -> Result<()> {
+/// Lets the accounts read the user's tools, and has a detached process see to the rest of the
+/// profile, unless that is done.
+pub(super) fn grant_reading(session: &Session, plan: &Plan, progress: &dyn Fn(&str)) -> Result<()> {
     let state = &plan.policy.folders.state;
     let hour = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() / 3600;
     let task = reading::Task::new(&Windows, plan, &system_folders(), hour);
-    if !task.post(&Journal::new(&Windows, state)).map_err(failed("note what is to be readable"))? {
+    let journal = &Journal::new(&Windows, state);
+    task.grant_tools(&Granter { journal, who: &session.principals(), progress });
+    if !task.post(journal).map_err(failed("note what is to be readable"))? {
         return Ok(());
     }
     let worker = session.installation.folder.join(SETUP);

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::windows::io::BorrowedHandle;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use hedgerow_policy::Result;
@@ -14,6 +14,7 @@ use crate::plan::Restriction;
 use crate::plumbing::{failed, locked};
 use crate::runner::protocol::{Interrupt, Invocation, Size};
 use crate::win32::console::{self, PseudoConsole};
+use crate::win32::hardening::programs_of;
 use crate::win32::job::{Frozen, Job};
 use crate::win32::process::Process;
 use crate::win32::startup::Startup;
@@ -45,6 +46,7 @@ pub(crate) struct Local {
     is_on_shared_console: bool,
     /// Whether it is confined, and yet can queue keys for whoever reads this console next.
     can_type: bool,
+    left_running: OnceLock<Vec<String>>,
 }
 
 impl Local {
@@ -83,7 +85,17 @@ impl Local {
             console: console.into(),
             is_on_shared_console,
             can_type: limits.is_some() && is_on_shared_console,
+            left_running: OnceLock::new(),
         })
+    }
+
+    /// The programs in the job besides the command itself and the hosts of its consoles.
+    fn others(&self) -> io::Result<Vec<String>> {
+        let mut ids = self.job.members()?;
+        ids.retain(|&id| id != self.process.id());
+        let mut programs = if ids.is_empty() { Vec::new() } else { programs_of(&ids)? };
+        programs.retain(|name| !name.eq_ignore_ascii_case("conhost.exe"));
+        Ok(programs)
     }
 
     pub(crate) fn resize(&self, size: Size) -> io::Result<()> {
@@ -116,6 +128,7 @@ impl Command for Local {
     fn wait(&self, limit: Option<Duration>) -> Result<Option<u32>> {
         let code = self.process.wait(limit).map_err(failed("wait for the command"))?;
         if code.is_some() {
+            self.left_running.get_or_init(|| self.others().unwrap_or_default());
             self.job.end().map_err(failed("end the command's processes"))?;
             drop(locked(&self.console).take());
             // It fails only once the console has gone.
@@ -124,7 +137,13 @@ impl Command for Local {
         Ok(code)
     }
 
+    fn left_running(&self) -> Vec<String> {
+        self.left_running.get().cloned().unwrap_or_default()
+    }
+
     fn kill(&self) {
+        // What goes with a command that is killed was not left behind by it.
+        self.left_running.get_or_init(Vec::new);
         self.job.kill();
     }
 

@@ -17,7 +17,7 @@ mod trials;
 pub(crate) use doctor::{inspect, repair};
 use hedgerow_backend::{Description, Outline};
 use hedgerow_policy::text::digest;
-use hedgerow_policy::{BackendName, Error, Result};
+use hedgerow_policy::{BackendName, Result};
 pub use probes::{Decoy, PROBES};
 use session::Session;
 pub use session::remembered_fallbacks;

@@ -50,11 +50,12 @@ pub fn setup(policy: &Policy, options: &SetupOptions, report: &dyn Fn(&str)) -> 
     logon::forget_refusals(journal).map_err(failed("let the passwords be tried again"))?;
     let session = Session::open()?;
     let backend = session.backend(BackendName::Elevated)?;
+    report("letting the accounts read your tools");
     // The setup stands even if these settings allow no run, and any later run starts the grants.
     let plan = session.plan(policy, &[], backend);
-    report(&match plan.and_then(|plan| elevated::grant_reading_later(&session, &plan)) {
+    report(&match plan.and_then(|plan| elevated::grant_reading(&session, &plan, report)) {
         Ok(()) => {
-            "read access to your tools is being granted in the background: see `hedgerow doctor`"
+            "read access to the rest of your profile is being granted in the background: see `hedgerow doctor`"
                 .to_owned()
         }
         Err(error) => {

@@ -86,7 +86,7 @@ pub(super) fn launch_for(
         return Ok(Launched {
             backend,
             guarantees,
-            tree: supervise(command, description.timeout, || ())?,
+            tree: supervise(command, (description.timeout, request.denials.clone()), || ())?,
         });
     }
 
@@ -98,16 +98,16 @@ pub(super) fn launch_for(
     let guarantees = settle(prepared.guarantees.clone());
     let mut stage = Stage { session, prepared, watches: Vec::new(), desktop: None, runner: None };
     let started = guarantees.and_then(|kept| {
+        if plan.is_elevated {
+            // Best effort: `doctor` shows how far it has come.
+            let _ = elevated::grant_reading(&stage.session, &plan, &*request.progress);
+        }
         Ok((kept, stage.start((&plan, fallbacks), &run, invocation, (streams, audience))?))
     });
-    if started.is_ok() && plan.is_elevated {
-        // Best effort: `doctor` shows how far it has come.
-        let _ = elevated::grant_reading_later(&stage.session, &plan);
-    }
     let limit = description.timeout;
     match started {
         Ok((guarantees, command)) => {
-            let tree = supervise(command, limit, move || {
+            let tree = supervise(command, (limit, request.denials.clone()), move || {
                 stage.clear(request);
             })?;
             Ok(Launched { backend, guarantees, tree })

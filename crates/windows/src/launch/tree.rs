@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use hedgerow_backend::{Ending, Tree};
-use hedgerow_policy::Result;
+use hedgerow_policy::{DenialLog, Result};
 
 use crate::plumbing::{failed, locked};
 use crate::runner::protocol::Interrupt;
@@ -14,6 +14,8 @@ use crate::win32::console;
 pub(crate) trait Command: Send + Sync {
     /// Its exit code if it ends within `limit`, by when its whole tree is gone.
     fn wait(&self, limit: Option<Duration>) -> Result<Option<u32>>;
+    /// The programs that were still running when it ended by itself.
+    fn left_running(&self) -> Vec<String>;
     fn kill(&self);
     /// Says whether every process is now in that state.
     fn set_paused(&self, is_paused: bool) -> bool;
@@ -48,10 +50,11 @@ struct Run {
     ending: OnceLock<Result<Ending>>,
 }
 
-/// Keeps the time limit, and calls `clear_up` before anyone hears of the end.
+/// Keeps the time limit, notes in `log` what had to be ended, and calls `clear_up`
+/// before anyone hears of the end.
 pub(super) fn supervise(
     command: Box<dyn Command>,
-    limit: Option<Duration>,
+    (limit, log): (Option<Duration>, DenialLog),
     clear_up: impl FnOnce() + Send + 'static,
 ) -> Result<Arc<dyn Tree>> {
     let run = Arc::new(Run { command, ending: OnceLock::new() });
@@ -61,6 +64,7 @@ pub(super) fn supervise(
     let supervised = Arc::clone(&run);
     let supervisor = std::thread::Builder::new().spawn(move || {
         let ending = supervised.see_out(limit);
+        log.record_ended(supervised.command.left_running());
         supervised.kill();
         clear_up();
         supervised.ending.get_or_init(|| ending);

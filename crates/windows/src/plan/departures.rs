@@ -30,7 +30,9 @@ pub(crate) const RUNNER_DESKTOP: Departure = Departure {
     reason: "no process of a sandbox account is on your desktop",
     probe: probe::USER32,
     proven: "the runner is on your desktop, and the command still has its own (Codex)",
-    costs: &[],
+    costs: &[writes(
+        "a program that sets out to may reach your desktop and type into your windows",
+    )],
 };
 
 pub(crate) const NARROW_STATION: Departure = Departure {
@@ -75,22 +77,21 @@ pub(crate) const NO_PROFILE: Departure = Departure {
     reason: "loading it can stall or leak profiles, and lets one run steer the next",
     probe: probe::POWERSHELL,
     proven: "it is loaded for each run (sandbox-runtime)",
-    costs: &[writes("what a command writes to its account's registry reaches later runs")],
+    costs: &[writes(
+        "the sandbox account's own profile and registry stay writable, and later runs see them",
+    )],
 };
 
 pub(crate) const NO_LOGON_SID: Departure = Departure {
     name: "no-logon-sid",
     preferred: "your logon SID is deny-only in the command's write-restricted token",
-    reason: "it opens your processes and your desktop",
+    reason: "it opens your processes and your clipboard",
     probe: probe::GIT_BASH,
-    proven: "it stays enabled, and is a restricting SID (Codex)",
-    costs: &[
-        host_services(
-            Level::None,
-            "commands can read and end your processes, and use your clipboard",
-        ),
-        writes("a program that sets out to can type into your windows"),
-    ],
+    proven: "it stays enabled and is a restricting SID (Codex), and your desktop denies the accounts",
+    costs: &[host_services(
+        Level::None,
+        "commands can read and end your processes, and use your clipboard",
+    )],
 };
 
 const fn writes(gap: &'static str) -> Cost {
@@ -107,7 +108,7 @@ pub fn departures(backend: BackendName) -> Vec<&'static Departure> {
     if backend == BackendName::Unelevated {
         return shared.to_vec();
     }
-    [&[&NESTED_JOB, &RUNNER_DESKTOP][..], &shared, &[&RUNNER_CONSOLE, &NO_PROFILE, &NO_LOGON_SID]]
+    [&[&NESTED_JOB][..], &shared, &[&RUNNER_CONSOLE, &NO_PROFILE, &NO_LOGON_SID, &RUNNER_DESKTOP]]
         .concat()
 }
 

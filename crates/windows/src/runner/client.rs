@@ -6,8 +6,8 @@
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::windows::io::AsHandle;
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use hedgerow_backend::checkup::Fallbacks;
@@ -39,6 +39,8 @@ pub(crate) struct Runner {
     orders: Mutex<PipeWriter>,
     answers: Mutex<Receiver<Result<()>>>,
     exits: Mutex<Receiver<u32>>,
+    /// The programs that outlived the command, once that has ended.
+    pub(crate) left_running: Arc<Mutex<Vec<String>>>,
 }
 
 impl Runner {
@@ -58,6 +60,8 @@ impl Runner {
         let nowhere = File::options().write(true).open("NUL").map_err(&unprepared)?;
         let job = if fallbacks.has(&NESTED_JOB) { Job::leavable() } else { Job::new() };
         let job = job.map_err(&unprepared)?;
+        desktop::guard_users_desktop(who, fallbacks)
+            .map_err(failed("close your desktop to the sandbox accounts"))?;
         let name = format!("hedgerow-runner-{:032x}", random_number()?);
         let desktop = (!fallbacks.has(&RUNNER_DESKTOP)).then(|| {
             // Only away from the screen does it need this, for it holds the caller's logon SID.
@@ -86,9 +90,11 @@ impl Runner {
             orders: orders.into(),
             answers: answers.into(),
             exits: exits.into(),
+            left_running: Arc::default(),
         };
+        let left_running = Arc::clone(&runner.left_running);
         std::thread::Builder::new()
-            .spawn(move || listen(replies, &answered, &exited))
+            .spawn(move || listen(replies, &answered, &exited, &left_running))
             .map_err(&unprepared)?;
         {
             // If it is gone or of another release, its answer says so better than these would.
@@ -177,7 +183,12 @@ impl Drop for Runner {
 }
 
 /// Returns when the runner has gone, which hangs up on both channels.
-fn listen(replies: PipeReader, answered: &Sender<Result<()>>, exited: &Sender<u32>) {
+fn listen(
+    replies: PipeReader,
+    answered: &Sender<Result<()>>,
+    exited: &Sender<u32>,
+    left_running: &Mutex<Vec<String>>,
+) {
     let relay = || -> io::Result<()> {
         protocol::expect_greeting(&replies)?;
         loop {
@@ -186,6 +197,10 @@ fn listen(replies: PipeReader, answered: &Sender<Result<()>>, exited: &Sender<u3
                 Reply::Done => answered.send(Ok(())).ok(),
                 Reply::Failed(error) => answered.send(Err(error)).ok(),
                 Reply::Exited(code) => exited.send(code).ok(),
+                Reply::LeftRunning(programs) => {
+                    *locked(left_running) = programs;
+                    continue;
+                }
             };
         }
     };

@@ -152,7 +152,10 @@ fn require_blocked(port: u16) -> Result<()> {
 
 fn report_exit(command: Arc<Local>, replies: Arc<Mutex<File>>) -> io::Result<()> {
     let report = move || match command.wait(None) {
-        Ok(Some(code)) => drop(reply(&replies, &Reply::Exited(code))),
+        Ok(Some(code)) => {
+            let _ = reply(&replies, &Reply::LeftRunning(command.left_running()));
+            let _ = reply(&replies, &Reply::Exited(code));
+        }
         // Having lost sight of the command, the only safe course is to take it down.
         _ => std::process::exit(125),
     };

@@ -7,27 +7,30 @@ use std::ptr::{null, null_mut};
 use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_policy::{Error, Result};
 use windows_sys::Wdk::Storage::FileSystem::NtOpenDirectoryObject;
+use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::Security::{
     DACL_SECURITY_INFORMATION, GetUserObjectSecurity, SetUserObjectSecurity,
 };
 use windows_sys::Win32::Storage::FileSystem::{READ_CONTROL, WRITE_DAC};
 use windows_sys::Win32::System::RemoteDesktop::ProcessIdToSessionId;
 use windows_sys::Win32::System::StationsAndDesktops::{
-    CloseDesktop, CreateDesktopW, GetProcessWindowStation, GetUserObjectInformationW, HDESK,
-    UOI_NAME,
+    CloseDesktop, CreateDesktopW, DESKTOP_READOBJECTS, DESKTOP_WRITEOBJECTS,
+    GetProcessWindowStation, GetUserObjectInformationW, HDESK, OpenDesktopW, UOI_NAME,
 };
 
 use super::{Buffer, check, check_status, objects, owned, text_in, units, wide};
 use crate::plan::Principals;
-use crate::plan::session_objects::{USE_OBJECT_FOLDER, set_rights, station_rights};
+use crate::plan::departures::RUNNER_DESKTOP;
+use crate::plan::session_objects::{
+    ALL_OF_A_DESKTOP, USE_OBJECT_FOLDER, closes_users_desktop, set_closed, set_rights,
+    station_rights,
+};
 use crate::security::Descriptor;
 
 /// The exit code of a program that has no access to its window station or desktop.
 pub(crate) const FAILED_TO_INITIALISE: u32 = 0xC000_0142;
 pub(crate) const NO_DESKTOP: &str =
     "run Hedgerow in a session at the screen, not over SSH or as a service";
-
-const ALL_OF_A_DESKTOP: u32 = 0xF_01FF;
 
 /// A desktop of a run's own, from which no message reaches the user's windows. A command that
 /// runs as the user could move to theirs.
@@ -123,24 +126,59 @@ pub(crate) fn admit(who: &Principals, fallbacks: &Fallbacks) -> Result<()> {
 
 /// Undoes [`admit`]. Where that is refused so was the grant, and signing out ends it anyway.
 pub(crate) fn withdraw(who: &Principals) {
-    let _ = (set_on_station(who, None), set_on_named_objects(who, None));
+    let _ = (
+        set_on_station(who, None),
+        set_on_named_objects(who, None),
+        set_on_users_desktop(who, false),
+    );
+}
+
+/// Keeps the accounts off the user's desktop where nothing else does, unless the runner needs it.
+pub(crate) fn guard_users_desktop(who: &Principals, fallbacks: &Fallbacks) -> io::Result<()> {
+    if fallbacks.has(&RUNNER_DESKTOP) {
+        // Where this is refused, so was closing it.
+        let _ = set_on_users_desktop(who, false);
+    }
+    if closes_users_desktop(fallbacks) { set_on_users_desktop(who, true) } else { Ok(()) }
+}
+
+fn set_on_users_desktop(who: &Principals, is_closed: bool) -> io::Result<()> {
+    if !is_interactive() {
+        return Ok(());
+    }
+    // Windows gives the first two only with the others.
+    let access = READ_CONTROL | WRITE_DAC | DESKTOP_READOBJECTS | DESKTOP_WRITEOBJECTS;
+    let name = wide("Default")?;
+    // SAFETY: the name is terminated.
+    let handle = unsafe { OpenDesktopW(name.as_ptr(), 0, 0, access) };
+    check((!handle.is_null()).into())?;
+    let desktop = Desktop { handle, name: String::new() };
+    // SAFETY: `desktop` keeps the handle open.
+    unsafe { edit(desktop.handle, |list| set_closed(list, who, is_closed)) }
 }
 
 fn set_on_station(who: &Principals, rights: Option<u32>) -> io::Result<()> {
-    let (station, part) = (station()?.as_raw_handle(), DACL_SECURITY_INFORMATION);
+    // SAFETY: a process's own station stays open.
+    unsafe { edit(station()?.as_raw_handle(), |list| set_rights(list, who, rights)) }
+}
+
+/// # Safety
+/// `object` is an open window station or desktop.
+unsafe fn edit(object: HANDLE, change: impl FnOnce(&mut Descriptor)) -> io::Result<()> {
+    let part = DACL_SECURITY_INFORMATION;
     // SAFETY: the handle is open, and the buffer has the size that is passed.
     let before = Buffer::filled(|buffer, size, needed| unsafe {
-        GetUserObjectSecurity(station, &part, buffer, size, needed)
+        GetUserObjectSecurity(object, &part, buffer, size, needed)
     })?;
     let before = Descriptor::from_bytes(before.bytes())?;
     let mut after = before.clone();
-    set_rights(&mut after, who, rights);
+    change(&mut after);
     if after == before {
         return Ok(());
     }
     let mut bytes = Buffer::of(&after.to_bytes()?);
     // SAFETY: the handle is open, and the buffer is a whole self-relative descriptor.
-    check(unsafe { SetUserObjectSecurity(station, &part, bytes.pointer()) })
+    check(unsafe { SetUserObjectSecurity(object, &part, bytes.pointer()) })
 }
 
 fn set_on_named_objects(who: &Principals, rights: Option<u32>) -> io::Result<()> {

@@ -27,7 +27,7 @@ use windows_sys::core::BOOL;
 
 use super::process::{Process, this_process};
 use super::token::Token;
-use super::{check, objects, owned, unless};
+use super::{check, objects, owned, text_in, unless};
 use crate::plan::Principals;
 use crate::plan::token::{runner_dacl, runner_default_dacl};
 use crate::security::{Ace, Sid, inherit};
@@ -115,24 +115,28 @@ fn birth(process: impl AsHandle) -> io::Result<(u32, u32)> {
 }
 
 pub(crate) fn parent_id() -> io::Result<u32> {
-    let own = processes()?.into_iter().find(|&(id, _)| id == std::process::id());
-    own.map(|(_, parent)| parent).ok_or_else(|| io::ErrorKind::NotFound.into())
+    let own = processes()?.into_iter().find(|entry| entry.th32ProcessID == std::process::id());
+    own.map(|entry| entry.th32ParentProcessID).ok_or_else(|| io::ErrorKind::NotFound.into())
 }
 
 pub(crate) fn children_of(process: u32) -> io::Result<Vec<u32>> {
     Ok(processes()?
         .into_iter()
-        .filter(|&(_, parent)| parent == process)
-        .map(|(id, _)| id)
+        .filter(|entry| entry.th32ParentProcessID == process)
+        .map(|entry| entry.th32ProcessID)
         .collect())
 }
 
-/// Each process, with its parent.
-fn processes() -> io::Result<Vec<(u32, u32)>> {
+/// The file names of the programs that the processes `ids` run.
+pub(crate) fn programs_of(ids: &[u32]) -> io::Result<Vec<String>> {
+    let wanted = processes()?.into_iter().filter(|entry| ids.contains(&entry.th32ProcessID));
+    Ok(wanted.map(|entry| text_in(&entry.szExeFile).to_string_lossy().into_owned()).collect())
+}
+
+fn processes() -> io::Result<Vec<PROCESSENTRY32W>> {
     let blank =
         PROCESSENTRY32W { dwSize: size_of::<PROCESSENTRY32W>() as u32, ..Default::default() };
-    let entries = listed(&snapshot(TH32CS_SNAPPROCESS)?, blank, [Process32FirstW, Process32NextW])?;
-    Ok(entries.iter().map(|entry| (entry.th32ProcessID, entry.th32ParentProcessID)).collect())
+    listed(&snapshot(TH32CS_SNAPPROCESS)?, blank, [Process32FirstW, Process32NextW])
 }
 
 fn threads_of(process: u32) -> io::Result<Vec<u32>> {

@@ -116,7 +116,7 @@ impl Job {
         Ok(counts.ActiveProcesses)
     }
 
-    fn members(&self) -> io::Result<Vec<u32>> {
+    pub(crate) fn members(&self) -> io::Result<Vec<u32>> {
         let size =
             size_of::<JOBOBJECT_BASIC_PROCESS_ID_LIST>() + MOST_TO_FREEZE * size_of::<usize>();
         let mut buffer = Buffer::zeroed(size);

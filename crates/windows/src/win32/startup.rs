@@ -221,7 +221,7 @@ fn resume(process: Process, thread: &OwnedHandle) -> io::Result<Process> {
     resumed.inspect_err(|_| process.kill()).map(|()| process)
 }
 
-/// How to start a process as a local account. It gets that account's variables.
+/// How to start a process as a local account.
 pub(crate) struct Logon<'a> {
     pub(crate) name: &'a str,
     pub(crate) password: &'a str,
@@ -244,6 +244,9 @@ impl Logon<'_> {
         startup.lpDesktop = desktop.as_mut().map_or(null_mut(), |name| name.as_mut_ptr());
         // It gets a console whatever the flags say, and zero in `wShowWindow` hides that.
         startup.dwFlags |= STARTF_USESHOWWINDOW;
+        // A profile's variables are in its registry, where a command could point `SystemRoot` at
+        // libraries of its own for this unrestricted process to load.
+        let variables = if self.loads_profile { strings.environment.as_ptr() } else { null() };
         let mut made = PROCESS_INFORMATION::default();
         // SAFETY: every string is terminated, the line is writable, and what `startup` names lives
         // on. If the call succeeds, both handles are new.
@@ -256,7 +259,7 @@ impl Logon<'_> {
                 strings.application.as_ptr(),
                 strings.line.as_mut_ptr(),
                 CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT | CREATE_NO_WINDOW,
-                null(),
+                variables.cast(),
                 strings.directory.as_ptr(),
                 &startup,
                 &mut made,

@@ -7,8 +7,10 @@ use crate::model::access::{Token, logon};
 use crate::model::scene::{BOTH, Scene};
 use crate::model::session::{CLIPBOARD, STATION, Session};
 use crate::plan::Restriction;
-use crate::plan::departures::{NARROW_STATION, NO_LOGON_SID, departures};
-use crate::plan::session_objects::{USE_OBJECT_FOLDER, set_rights, station_rights};
+use crate::plan::departures::{NARROW_STATION, NO_LOGON_SID, RUNNER_DESKTOP, departures};
+use crate::plan::session_objects::{
+    USE_OBJECT_FOLDER, closes_users_desktop, set_closed, set_rights, station_rights,
+};
 use crate::security::{Descriptor, Sid, rights};
 
 /// A command's token and its desktop, in `forms`, with `rules` as its policy's SIDs.
@@ -65,6 +67,15 @@ fn every_choice_of_forms_starts_and_opens_only_what_it_says() {
         let has_clipboard = STATION.rights(&token, &session.station) & CLIPBOARD != 0;
         assert_eq!(has_clipboard, keeps_logon || forms.has(&NARROW_STATION), "{forms:?}");
         assert_eq!(Session::can_use(&token, &session.users_desktop), keeps_logon, "{forms:?}");
+
+        let mut guarded = session.users_desktop.clone();
+        set_closed(&mut guarded, &scene.principals(), closes_users_desktop(&forms));
+        let is_shared = forms.has(&RUNNER_DESKTOP);
+        assert_eq!(Session::can_use(&token, &guarded), keeps_logon && is_shared, "{forms:?}");
+        assert!(Session::can_use(&Token::of(&scene.user, &[logon()]), &guarded));
+        assert!(!is_shared || Session::can_use(&scene.world.token_of(token.user()), &guarded));
+        set_closed(&mut guarded, &scene.principals(), false);
+        assert_eq!(guarded, session.users_desktop);
     }
 }
 
@@ -100,9 +111,8 @@ fn no_form_changes_a_right_to_any_file() {
         let scene = Scene::new(backend, &[]);
         let policy = scene.policy(|_| ());
         let run = scene.start(&policy, backend).unwrap();
-        let paths = policy.paths.iter().flat_map(|rule| rule.path.ancestors());
-        let files: Vec<_> =
-            paths.filter(|path| scene.exists(path)).map(|path| scene.descriptor(path)).collect();
+        let mut files: Vec<_> = scene.paths().iter().map(|path| scene.descriptor(path)).collect();
+        files.dedup();
         let may_write = |file| run.token.may(rights::WRITE_DATA, file);
         assert!(files.iter().any(may_write) && !files.iter().all(may_write));
         for forms in every_choice(backend) {

@@ -83,6 +83,8 @@ pub(crate) enum Reply {
     Failed(Error),
     /// The command's exit code, sent once its whole tree is gone.
     Exited(u32),
+    /// The programs that outlived the command. It comes before the exit code.
+    LeftRunning(Vec<String>),
 }
 
 /// From the setup program to whoever started it.

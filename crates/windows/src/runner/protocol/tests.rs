@@ -71,7 +71,8 @@ fn reply() -> impl Strategy<Value = Reply> {
     prop_oneof![
         Just(Reply::Done),
         error().prop_map(Reply::Failed),
-        any::<u32>().prop_map(Reply::Exited)
+        any::<u32>().prop_map(Reply::Exited),
+        any::<Vec<String>>().prop_map(Reply::LeftRunning)
     ]
 }
 
