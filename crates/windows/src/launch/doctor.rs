@@ -7,12 +7,13 @@ use hedgerow_policy::text::shown;
 use hedgerow_policy::{BackendName, Error, Policy, Result};
 
 use super::session::{Session, remembered_fallbacks, system_folders};
-use super::{elevated, failed, ports, random_number};
+use super::{elevated, ports};
 use crate::acl::audit::open_folders;
 use crate::acl::undo::Inventory;
 use crate::acl::{Granter, Journal, reading};
 use crate::file_system::Intent;
 use crate::plan::Plan;
+use crate::plumbing::{failed, random_number};
 use crate::setup::Machine;
 use crate::setup::enrolment::REPAIR;
 use crate::win32::{Windows, desktop, system};
@@ -176,5 +177,5 @@ pub(crate) fn repair(policy: &Policy, report: &dyn Fn(&str)) -> Result<()> {
         found.iter().for_each(|denial| report(&format!("{}: {}", denial.target, denial.rule)));
         cleared.map_err(failed("take back the accounts' files"))
     })?;
-    if plan.is_elevated { elevated::grant_reading_later(&session, &plan) } else { Ok(()) }
+    if plan.is_elevated { elevated::grant_reading(&session, &plan, report) } else { Ok(()) }
 }

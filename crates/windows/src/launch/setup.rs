@@ -6,10 +6,11 @@ use std::path::Path;
 use hedgerow_policy::text::printable;
 use hedgerow_policy::{BackendName, Error, Folders, Policy, Result};
 
+use super::elevated;
 use super::session::{Session, current_user, installation_of};
-use super::{elevated, failed, random_number};
 use crate::acl::{Granter, Journal, reading};
 use crate::file_system::{FileSystem, if_present};
+use crate::plumbing::{failed, random_number};
 use crate::runner::protocol::{self, Bulletin};
 use crate::security::Sid;
 use crate::setup::enrolment::{Installation, SETUP};
@@ -49,11 +50,12 @@ pub fn setup(policy: &Policy, options: &SetupOptions, report: &dyn Fn(&str)) -> 
     logon::forget_refusals(journal).map_err(failed("let the passwords be tried again"))?;
     let session = Session::open()?;
     let backend = session.backend(BackendName::Elevated)?;
+    report("letting the accounts read your tools");
     // The setup stands even if these settings allow no run, and any later run starts the grants.
     let plan = session.plan(policy, &[], backend);
-    report(&match plan.and_then(|plan| elevated::grant_reading_later(&session, &plan)) {
+    report(&match plan.and_then(|plan| elevated::grant_reading(&session, &plan, report)) {
         Ok(()) => {
-            "read access to your tools is being granted in the background: see `hedgerow doctor`"
+            "read access to the rest of your profile is being granted in the background: see `hedgerow doctor`"
                 .to_owned()
         }
         Err(error) => {

@@ -16,9 +16,9 @@ use super::protocol::{self, Order, Reply, Start};
 use crate::acl::ownership;
 use crate::launch::local::{Console, Limits, Local};
 use crate::launch::tree::Command;
-use crate::launch::{failed, locked};
 use crate::plan::Principals;
 use crate::plan::departures::{NESTED_JOB, RUNNER_CONSOLE};
+use crate::plumbing::{failed, locked};
 use crate::setup::enrolment::broken;
 use crate::win32::console::{self, PseudoConsole};
 use crate::win32::process::take_given;
@@ -152,7 +152,10 @@ fn require_blocked(port: u16) -> Result<()> {
 
 fn report_exit(command: Arc<Local>, replies: Arc<Mutex<File>>) -> io::Result<()> {
     let report = move || match command.wait(None) {
-        Ok(Some(code)) => drop(reply(&replies, &Reply::Exited(code))),
+        Ok(Some(code)) => {
+            let _ = reply(&replies, &Reply::LeftRunning(command.left_running()));
+            let _ = reply(&replies, &Reply::Exited(code));
+        }
         // Having lost sight of the command, the only safe course is to take it down.
         _ => std::process::exit(125),
     };

@@ -15,12 +15,13 @@ use hedgerow_policy::{Folders, Result};
 use super::local::{Console, Limits, Local, unseen_console};
 use super::session::{self, Session};
 use super::tree::{Audience, Command, supervise};
-use super::{elevated, failed, ports, program, random_number};
+use super::{elevated, ports, program};
 use crate::acl::manager::Prepared;
 use crate::file_system::{FileSystem, cannot};
 use crate::plan::departures::{NO_LOGON_SID, PSEUDO_CONSOLE, departures};
 use crate::plan::environment::stubs_folder;
 use crate::plan::{Plan, Restriction};
+use crate::plumbing::{failed, random_number};
 use crate::runner::client::Runner;
 use crate::runner::protocol::Invocation;
 use crate::security::Sid;
@@ -85,7 +86,7 @@ pub(super) fn launch_for(
         return Ok(Launched {
             backend,
             guarantees,
-            tree: supervise(command, description.timeout, || ())?,
+            tree: supervise(command, (description.timeout, request.denials.clone()), || ())?,
         });
     }
 
@@ -97,16 +98,16 @@ pub(super) fn launch_for(
     let guarantees = settle(prepared.guarantees.clone());
     let mut stage = Stage { session, prepared, watches: Vec::new(), desktop: None, runner: None };
     let started = guarantees.and_then(|kept| {
+        if plan.is_elevated {
+            // Best effort: `doctor` shows how far it has come.
+            let _ = elevated::grant_reading(&stage.session, &plan, &*request.progress);
+        }
         Ok((kept, stage.start((&plan, fallbacks), &run, invocation, (streams, audience))?))
     });
-    if started.is_ok() && plan.is_elevated {
-        // Best effort: `doctor` shows how far it has come.
-        let _ = elevated::grant_reading_later(&stage.session, &plan);
-    }
     let limit = description.timeout;
     match started {
         Ok((guarantees, command)) => {
-            let tree = supervise(command, limit, move || {
+            let tree = supervise(command, (limit, request.denials.clone()), move || {
                 stage.clear(request);
             })?;
             Ok(Launched { backend, guarantees, tree })
