@@ -4,7 +4,7 @@
 # The tests drive real package managers, shells, a terminal, a tracer and Samba's access check.
 needs() {
   debian_packages python3-samba
-  debian_packages bsdutils git perl procps python3 strace
+  debian_packages bsdutils git git-lfs gnupg make openssh-client perl procps python3 strace
   command -v pip >/dev/null || debian_packages python3-pip
   command -v npm >/dev/null || debian_packages npm
   conda_program corepack nodejs=22

@@ -66,6 +66,19 @@ impl Home {
         Ran { code: code.unwrap(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
 
+    /// Runs `script` in a fresh home for each Linux back end, with `run` for `hedgerow run` there.
+    /// `fails` runs a command that must fail, and leaves its standard error in `$said`.
+    #[track_caller]
+    pub(crate) fn on_both_back_ends(script: &str) {
+        for backend in ["namespaces", "landlock"] {
+            Self::new().ok(&format!(
+                r#"backend={backend}; said=~/said; run() {{ hedgerow run --backend $backend "$@"; }}
+                fails() {{ if "$@" 2>$said; then exit 1; fi; }}; is() {{ [ "$1" = "$2" ]; }}
+                exec 9>&2; BASH_XTRACEFD=9; set -x; {script}"#
+            ));
+        }
+    }
+
     /// What `script` prints, which must succeed.
     #[track_caller]
     pub(crate) fn ok(&self, script: &str) -> String {

@@ -6,6 +6,8 @@
 mod caches;
 mod codex_copilot_opencode;
 mod file_tools;
+mod fixed_temp;
+mod git_work;
 mod home;
 mod hook;
 mod import;

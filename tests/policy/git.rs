@@ -37,10 +37,15 @@ fn each_mode_opens_more() {
 }
 
 #[test]
-fn only_full_access_makes_a_repository_at_a_root() {
+fn only_the_workspace_can_get_a_first_repository() {
     let home = Home::new();
-    expect(&home.policy(COMMIT), Read, "ws/.git");
-    expect(&home.policy(FULL), Write, "ws/.git");
+    expect(&home.policy(""), Read, "ws/.git");
+    let policy = home.policy(&format!("{COMMIT}\nwritable_roots = ['~/outside']"));
+    expect(&policy, Write, "ws/.git ws/.git/index");
+    expect(&policy, Read, "outside/.git");
+    #[cfg(target_os = "linux")]
+    expect(&policy, Read, "ws/.git/config ws/.git/hooks/pre-commit ws/.git/commondir");
+    expect(&home.policy(FULL), Write, "ws/.git/config");
 }
 
 #[test]

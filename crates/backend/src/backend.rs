@@ -32,6 +32,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// Whether a command may instead add entries of its own to the host's `/tmp`.
+    fn shares_tmp(&self, _policy: &Policy) -> bool {
+        false
+    }
+
     /// The system's build, and whatever else a self-check's result depends on. `None` for a back
     /// end that needs no self-check before it runs anything.
     fn circumstances(&self) -> Option<String> {

@@ -23,6 +23,9 @@ pub struct Description {
     pub environment: Variables,
     /// Paths that the run needs in sight, besides those that the policy names.
     pub also_visible: Vec<PathBuf>,
+    /// Files of root's, each with a copy of the user's that is to be shown in its place wherever
+    /// the command would not see that root owns it.
+    pub own_copies: Vec<(PathBuf, PathBuf)>,
     /// How long the command may run.
     pub timeout: Option<Duration>,
 }
@@ -37,6 +40,7 @@ impl Description {
             current_dir: policy.workspace.clone(),
             environment: policy.environment.clone(),
             also_visible: Vec::new(),
+            own_copies: Vec::new(),
             timeout: policy.timeout,
             policy,
         }

@@ -26,6 +26,7 @@ mod builder;
 mod child;
 mod command;
 pub mod doctor;
+mod fixed_temp;
 mod foreground;
 mod helpers;
 mod inspection;

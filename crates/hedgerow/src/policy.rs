@@ -1,7 +1,7 @@
 //! A policy, and what it decides.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use hedgerow_backend::{Backend, Description, Guarantees};
@@ -111,27 +111,13 @@ impl Policy {
         }
     }
 
-    /// Where on the host a command finds what it calls `path`, which is absolute. That differs
-    /// only where the command has a `/tmp` of its own.
-    pub fn host_path(&self, path: impl AsRef<Path>) -> PathBuf {
-        let path = path.as_ref();
-        match path.strip_prefix("/tmp") {
-            Ok(inside) if self.is_in_replaced_tmp(path) => self.resolved.temp.join(inside),
-            _ => path.to_owned(),
-        }
-    }
-
     fn check_path(&self, usage: Use, path: &Path) -> Decision {
         let target = path.to_string_lossy();
         if OPEN_DEVICES.contains(&&*target) {
             return Decision::allowed(target, "a device that every command may use");
         }
-        if self.is_in_replaced_tmp(path) {
-            if Entry::at(path) == Entry::Absent || path == Path::new("/tmp") {
-                return Decision::allowed(target, "/tmp is the workspace's temp folder");
-            }
-            let option = if usage == Use::Read { "--read" } else { "--write" };
-            return Decision::refused(&target, "the command has a /tmp of its own", option);
+        if let Some(decision) = self.check_in_temp(usage, path) {
+            return decision;
         }
         if let Some(denial) = self.resolved.paths.denial(usage, path) {
             return Decision::denied(denial);
@@ -144,14 +130,6 @@ impl Policy {
             _ => "not hidden".to_owned(),
         };
         Decision::allowed(target, rule)
-    }
-
-    /// Whether a command would find the workspace's temp folder in place of what holds `path`.
-    fn is_in_replaced_tmp(&self, path: &Path) -> bool {
-        path.starts_with("/tmp")
-            && self.resolved.paths.closest(path).is_none()
-            && !self.resolved.visible.iter().any(|visible| path.starts_with(visible))
-            && self.backend().replaces_tmp(&self.resolved)
     }
 
     pub(crate) fn from_sources(sources: &Sources) -> Result<Self> {
@@ -204,7 +182,7 @@ impl Decision {
     }
 
     /// A denial that `option`, given the path `target`, would lift.
-    fn refused(target: &str, rule: &str, option: &str) -> Self {
+    pub(crate) fn refused(target: &str, rule: &str, option: &str) -> Self {
         let remedy = format!("{option} {}", shell_word(target));
         Self::denied(Denial::new(Action::Connect, target, rule, remedy))
     }

@@ -84,4 +84,10 @@ impl Backend for Linux {
     fn replaces_tmp(&self, policy: &Policy) -> bool {
         self.has_namespaces() && !policy.is_unconfined()
     }
+
+    fn shares_tmp(&self, policy: &Policy) -> bool {
+        let is_supervised =
+            |machine: &Machine| machine.no_supervisor.is_none() && !machine.is_enclosed;
+        !self.has_namespaces() && !policy.unsupervised && is_supervised(&self.machine())
+    }
 }

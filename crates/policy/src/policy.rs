@@ -191,6 +191,14 @@ pub struct Policy {
     pub history: crate::history::Terms,
     /// The user's folder that git copies into each new repository, hooks included.
     pub git_template: Option<PathBuf>,
+    /// Protected configurations of git's that may be replaced, by a back end that can first see
+    /// that there is no [objection](crate::objection_to_config).
+    pub vetted_configs: Vec<PathBuf>,
+    /// The read-only repositories that use Git LFS.
+    pub lfs_repositories: Vec<crate::LfsRepository>,
+    /// Protected paths in the host's `/tmp` and `/var/tmp`. They have no rule, being read-only
+    /// anyway, but a back end that lets commands add entries there must keep them free.
+    pub protected_in_tmp: Vec<PathBuf>,
     /// Roots with too many entries to search them all for repositories.
     pub crowded_roots: Vec<PathBuf>,
     /// Hidden files of settings, each with the copy that commands get in its place.
@@ -207,6 +215,11 @@ impl Policy {
         self.mode == Mode::DangerFullAccess
             && self.network.open
             && self.paths.iter().all(|rule| rule.access == Access::Write)
+    }
+
+    /// The folder that stands in for `/var/tmp`, where a back end replaces that.
+    pub fn var_tmp(&self) -> PathBuf {
+        self.temp.with_file_name("var-tmp")
     }
 
     /// This policy, where someone is asked about the hosts that it does not list.
@@ -227,6 +240,7 @@ impl Policy {
             workspace: folder,
             paths: self.paths.iter().filter(is_kept).cloned().collect::<Vec<_>>().into(),
             visible: Vec::new(),
+            vetted_configs: Vec::new(),
             mode: Mode::WorkspaceWrite,
             strict: false,
             ..self.clone()

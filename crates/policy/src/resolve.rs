@@ -7,8 +7,11 @@ use crate::paths::builder::RuleBuilder;
 use crate::paths::links::{follow_from, real_path};
 use crate::settings::layers::Layers;
 use crate::text::shown;
-use crate::{Error, Folders, Mode, Network, PathRules, Policy, Result, Sources, environment};
+use crate::{
+    Error, Folders, Mode, Network, PathRules, Policy, Reason, Result, Sources, environment,
+};
 
+const RUNTIME_FOLDER: &str = "XDG_RUNTIME_DIR";
 const SSH_AGENT: &str = "SSH_AUTH_SOCK";
 
 impl Sources {
@@ -45,6 +48,9 @@ impl Sources {
             unsupervised: latest.unsupervised.unwrap_or_default(),
             history: (&latest.history).into(),
             git_template: None,
+            vetted_configs: Vec::new(),
+            lfs_repositories: Vec::new(),
+            protected_in_tmp: Vec::new(),
             crowded_roots: Vec::new(),
             redacted_files: Vec::new(),
             roots_to_create: Vec::new(),
@@ -77,12 +83,29 @@ impl Sources {
         files
     }
 
+    /// Whether the user has a runtime folder, in which the command may neither write nor connect.
+    fn has_closed_runtime_folder(&self, policy: &Policy) -> bool {
+        absolute_variable(&self.environment, RUNTIME_FOLDER).is_some_and(|folder| {
+            let is_near = |path: &PathBuf| path.starts_with(&folder) || folder.starts_with(path);
+            let mut roots = policy.paths.iter().filter(|rule| rule.reason == Reason::Root);
+            // The ssh agent is found through a variable of its own.
+            let agent = || absolute_variable(&self.environment, SSH_AGENT).map(|it| real_path(&it));
+            let leads_there =
+                |socket: &PathBuf| is_near(socket) && agent().as_ref() != Some(socket);
+            !policy.network.sockets.iter().any(leads_there)
+                && !roots.any(|root| is_near(&root.path))
+        })
+    }
+
     fn add_environment(&self, policy: &mut Policy, layers: &Layers) -> Result<()> {
         let has_defaults = policy.mode != Mode::DangerFullAccess;
         let mut provided = Vec::new();
         if has_defaults {
             provided.extend(["TMPDIR", "TEMP", "TMP"].map(|name| (name, policy.temp.clone())));
             provided.push(("XDG_CACHE_HOME", policy.cache.clone()));
+        }
+        if has_defaults && self.has_closed_runtime_folder(policy) {
+            provided.push((RUNTIME_FOLDER, policy.temp.clone()));
         }
         // Allowing the ssh agent's socket is of no use without its address.
         if let Some(agent) = absolute_variable(&self.environment, SSH_AGENT)

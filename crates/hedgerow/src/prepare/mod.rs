@@ -1,7 +1,10 @@
 //! From a policy to a launch description, in one step that `plan` and `run` share.
 
+mod git;
 mod proxy_clients;
 pub(crate) mod scratch;
+#[cfg(target_os = "linux")]
+mod ssh;
 pub(crate) mod tools;
 
 use std::ffi::{OsStr, OsString};
@@ -11,7 +14,7 @@ use std::time::Duration;
 
 use hedgerow_backend::{Backend, Description};
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Error, Policy, Result, real_path, same_variable};
+use hedgerow_policy::{Error, FIXED_TEMP_FOLDERS, Policy, Result, real_path, same_variable};
 
 use self::tools::Caches;
 
@@ -44,6 +47,9 @@ pub(crate) fn describe(
     add_variables(&mut description, &options.variables)?;
     refuse_nul(&description)?;
     show_programs(&mut description);
+    git::point(&mut description);
+    #[cfg(target_os = "linux")]
+    ssh::point(&mut description);
     proxy_clients::point(&mut description, backend.shares_proxy_port());
     Ok(description)
 }
@@ -56,6 +62,9 @@ pub(crate) fn furnish(
 ) -> Result<()> {
     scratch::prepare(&description.policy, progress)?;
     proxy_clients::furnish(description)?;
+    git::furnish(&description.policy, progress);
+    #[cfg(target_os = "linux")]
+    ssh::furnish(description, progress);
     caches.refresh(description, progress);
     Ok(())
 }
@@ -111,6 +120,8 @@ fn show_programs(description: &mut Description) {
     let search = environment.get(OsStr::new("PATH")).cloned().unwrap_or_default();
     let named = [PathBuf::from(&program), current_dir.clone()];
     let places = std::env::split_paths(&search).chain(named).chain(std::env::current_exe());
-    let is_inside_tmp = |place: &PathBuf| place.parent().is_some_and(|it| it.starts_with("/tmp"));
+    let is_inside_tmp = |place: &PathBuf| {
+        place.parent().is_some_and(|it| FIXED_TEMP_FOLDERS.iter().any(|tmp| it.starts_with(tmp)))
+    };
     also_visible.extend(places.filter(|place| is_inside_tmp(place) && place.exists()));
 }

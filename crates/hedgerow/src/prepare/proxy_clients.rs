@@ -4,8 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use hedgerow_backend::{Blank, Description};
-use hedgerow_policy::{Network, Result, Variables, write_atomically};
+use hedgerow_policy::{Network, Result, Variables};
 
+use super::scratch::write_if_changed;
 use crate::helpers;
 
 /// Endings of the variables that name a proxy or its exceptions, for all tools or for one.
@@ -158,11 +159,7 @@ fn route_fetch(cache: &Path, variables: &mut Variables) {
 /// The cache is the one folder that every back end lets a command read. A command can also leave
 /// anything there, a pipe included.
 fn write_fetch_script(cache: &Path) -> Result<()> {
-    let script = cache.join(FETCH_FILE);
-    let is_intact = std::fs::symlink_metadata(&script)
-        .is_ok_and(|file| file.is_file() && file.len() == FETCH_SCRIPT.len() as u64)
-        && std::fs::read(&script).is_ok_and(|content| content == FETCH_SCRIPT.as_bytes());
-    if is_intact { Ok(()) } else { write_atomically(&script, FETCH_SCRIPT.as_bytes()) }
+    write_if_changed(&cache.join(FETCH_FILE), FETCH_SCRIPT.as_bytes())
 }
 
 /// Adds `words` to a variable that holds options.

@@ -235,7 +235,8 @@ fn supervisors_ruleset(plan: &Plan) -> Result<Option<Ruleset>> {
         .iter()
         .filter(|rule| rule.access == Access::Write)
         .map(|rule| rule.path.as_path());
-    for path in roots.chain(["/proc", "/dev"].map(Path::new)) {
+    let shared = plan.limits.temp_stores.iter().map(|store| store.folder.as_path());
+    for path in roots.chain(shared).chain(["/proc", "/dev"].map(Path::new)) {
         if let Some((place, facts)) = open(CWD, path)? {
             ruleset.allow(place, WRITE, facts.kind.is_dir())?;
         }

@@ -23,8 +23,8 @@ use super::watch::Watch;
 use crate::plan::{Reach, Supervision};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::supervisor::{
-    self, Audience, HostTables, Ledger, SupervisedRun, Supervisor, Surroundings, Terms, Tracer,
-    TracingRequests,
+    self, Audience, HostTables, Ledger, SupervisedRun, Supervisor, Surroundings, TempEntries,
+    Terms, Tracer, TracingRequests,
 };
 use crate::sys::landlock::Ruleset;
 use crate::sys::seccomp::Listener;
@@ -78,11 +78,15 @@ pub(super) fn run(
     let enclosing = (plan.supervision == Supervision::Enclosing)
         .then(|| supervisor::hand_over(&terms))
         .transpose()?;
-    let (command, listener) = start_command(&job, &inheritance, &confinement, &filter)?;
+    let is_supervisor = plan.supervision == Supervision::Own;
+    let temp_entries = if is_supervisor { TempEntries::restore(&plan.limits) } else { Vec::new() };
+    let (command, listener) = start_command(&job, &inheritance, &confinement, &filter)
+        .inspect_err(|_| temp_entries.iter().for_each(TempEntries::put_away))?;
     let run = listener.is_some().then(|| {
         Arc::new(
             SupervisedRun::new(terms, Audience::Caller(caller.clone()), outside.ledger)
-                .with_spares(spares),
+                .with_spares(spares)
+                .with_temp_entries(temp_entries),
         )
     });
     let prepare = |(listener, run): (Listener, Arc<SupervisedRun>)| -> std::io::Result<_> {

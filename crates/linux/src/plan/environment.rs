@@ -35,7 +35,7 @@ fn point_at_temp(plan: &Plan, variables: &mut Variables) {
     }
 }
 
-/// These tools ignore `TMPDIR`.
+/// These tools ignore `TMPDIR`, and their folders in the host's `/tmp` are the user's.
 fn steer_from_tmp(temp: OsString, variables: &mut Variables) {
     // Java joins quoted pieces as a shell does, but has no escapes.
     let quoted = temp.to_string_lossy().replace('\'', r#"'"'"'"#);

@@ -122,7 +122,13 @@ impl Plan {
             });
         }
         let is_found_by_name = policy.redacted_files.iter().any(|file| !file.has_pointer);
-        Ok(if is_found_by_name { watched.max(WatchedReads::All) } else { watched })
+        // What the command makes beside a hidden path has no grant.
+        let mut stores = self.limits.temp_stores.iter();
+        let holds_hidden = |folder: &Path| {
+            hidden(self.limits.rules.below(folder)).any(|(_, is_in_root)| !is_in_root)
+        };
+        let has_ungranted = stores.any(|store| holds_hidden(&store.folder));
+        Ok(if is_found_by_name || has_ungranted { watched.max(WatchedReads::All) } else { watched })
     }
 
     /// Whether an enclosing run hides `path`, so that nothing is left to do.

@@ -17,7 +17,7 @@ use std::time::SystemTime;
 
 use hedgerow_backend::Description;
 use hedgerow_policy::text::{self, os_list};
-use hedgerow_policy::{Access, BackendName, Error, Network, PathRules, Policy, Result};
+use hedgerow_policy::{Access, BackendName, Error, Network, PathRules, Policy, Result, TempStore};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::grants::Grant;
@@ -119,6 +119,11 @@ pub(crate) struct Limits {
     /// Roots that were made for this run, which the command may well try to make itself.
     #[serde(with = "os_list")]
     pub(crate) new_roots: Vec<PathBuf>,
+    /// Git's configurations that may be replaced after vetting.
+    #[serde(with = "os_list")]
+    pub(crate) vetted_configs: Vec<PathBuf>,
+    /// One for each of the host's temp folders in which the command may have entries of its own.
+    pub(crate) temp_stores: Vec<TempStore>,
     pub(crate) landlock: u32,
     pub(crate) takes_descriptors: bool,
 }
@@ -185,6 +190,8 @@ impl Plan {
                 substitutes: substitutes(policy),
                 planned_at: SystemTime::now(),
                 new_roots: policy.roots_to_create.clone(),
+                vetted_configs: Vec::new(),
+                temp_stores: Vec::new(),
                 landlock: machine.landlock,
                 takes_descriptors: machine.takes_descriptors,
             },
@@ -197,8 +204,17 @@ impl Plan {
             permissions: Permissions::of(policy),
             no_supervisor,
         };
+        if plan.guards_names() {
+            plan.limits.vetted_configs.clone_from(&policy.vetted_configs);
+        }
+        if plan.guards_names() && !has_namespaces {
+            plan.limits.temp_stores = policy.temp_stores();
+        }
         if has_namespaces {
             plan.mounts = plan.mounts_for(&view, policy, machine);
+            let copies = description.own_copies.iter().filter(|_| !machine.is_root);
+            plan.mounts
+                .extend(copies.map(|(original, copy)| mounts::bind(copy, original, false, true)));
         }
         plan.limits.rules = view.rules;
         if is_confined {

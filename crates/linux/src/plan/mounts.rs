@@ -8,7 +8,7 @@ use hedgerow_policy::{Access, Entry, Policy, Rule};
 use serde::{Deserialize, Serialize};
 
 use super::reading::Substitute;
-use super::view::{PTS, SHM, TMP, View};
+use super::view::{PTS, SHM, TMP, VAR_TMP, View};
 use super::{Machine, Plan, Supervision, abi};
 
 /// One step. Sources are the host's paths, targets the command's.
@@ -69,6 +69,7 @@ impl Plan {
         for folder in &view.replaced {
             mounts.push(match folder.to_str() {
                 Some(TMP) => bind(&policy.temp, folder, true, false),
+                Some(VAR_TMP) => bind(&policy.var_tmp(), folder, true, false),
                 Some(PTS) => Mount::Terminals,
                 _ => Mount::Memory { target: SHM.into(), mode: 0o1777 },
             });
@@ -79,6 +80,8 @@ impl Plan {
         let has_step = |rule: &&Rule| {
             matches!(rule.entry, Entry::File | Entry::Folder)
                 && rule.path != top
+                // Nothing can be renamed onto a mount.
+                && !self.limits.vetted_configs.contains(&rule.path)
                 && !view.replaced.contains(&&*rule.path)
         };
         for rule in view.rules.iter().filter(has_step) {
@@ -116,7 +119,7 @@ impl Plan {
     }
 }
 
-fn bind(source: &Path, target: &Path, is_writable: bool, needs_place: bool) -> Mount {
+pub(super) fn bind(source: &Path, target: &Path, is_writable: bool, needs_place: bool) -> Mount {
     Mount::Bind { source: source.to_owned(), target: target.to_owned(), is_writable, needs_place }
 }
 

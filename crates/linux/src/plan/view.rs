@@ -6,6 +6,7 @@ use hedgerow_backend::Description;
 use hedgerow_policy::{Access, Entry, Origin, PathRules, Policy, Reason, Rule, is_gpu_device};
 
 pub(super) const TMP: &str = "/tmp";
+pub(super) const VAR_TMP: &str = "/var/tmp";
 pub(super) const SHM: &str = "/dev/shm";
 pub(super) const PTS: &str = "/dev/pts";
 
@@ -36,6 +37,7 @@ impl View {
         let has_own_dev = has_namespaces && policy.paths.access("/dev".as_ref()) != Access::Write;
         let replaced: Vec<&Path> = [
             (TMP, has_namespaces && Entry::at(TMP.as_ref()) == Entry::Folder),
+            (VAR_TMP, has_namespaces && policy.open_temp_folders().any(|it| it == VAR_TMP)),
             (SHM, has_own_dev),
             (PTS, has_own_dev),
         ]

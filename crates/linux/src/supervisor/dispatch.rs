@@ -17,6 +17,7 @@ pub(super) fn dispatch(call: &Call, operation: Operation, scopes: &Scopes) -> Re
         Operation::Rename { from, to, flags } => call.rename(from, to, flags),
         Operation::HardLink { from, to, flags } => call.hard_link(from, to, flags),
         Operation::Change(subject, change) => call.change(subject, change),
+        Operation::AskAboutWriting(at, flags) => call.ask_about_writing(at, flags),
         Operation::SetUmask => Ok(Reply::Continue),
         Operation::NewSocket { family, kind, protocol } => call.new_socket(family, kind, protocol),
         Operation::Bind(socket, address) => call.bind(socket, address),

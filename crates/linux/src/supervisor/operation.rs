@@ -106,6 +106,8 @@ pub(super) enum Operation {
         flags: i32,
     },
     Change(Subject, Change),
+    /// `access` with `W_OK`, and its `AT_` flags.
+    AskAboutWriting(Named, i32),
     SetUmask,
     NewSocket {
         family: i32,

@@ -17,6 +17,7 @@ use super::census::Census;
 use super::handles::{Facts, FileKey, Identity};
 use super::ledger::{Ledger, Token};
 use super::spares::Spares;
+use super::temp_entries::TempEntries;
 use crate::plan::Limits;
 use crate::protocol::{Caller, Event};
 use crate::sys::ipc::IpcKind;
@@ -48,6 +49,7 @@ pub(crate) struct SupervisedRun {
     pub(super) audience: Audience,
     owned: Mutex<Owned>,
     pub(super) spares: Option<Spares>,
+    pub(super) temp_entries: Vec<TempEntries>,
     pub(super) watcher: Watcher,
     grants: RwLock<Grants>,
     census: Mutex<Census>,
@@ -70,7 +72,8 @@ pub(super) struct Owned {
     pub(super) proxy_clients: HashSet<u64>,
     /// The addresses of sockets on their way to a port of the host's.
     pub(super) host_port_clients: HashSet<SocketAddr>,
-    pub(super) shared_memory: HashSet<Identity>,
+    /// Its entries in `/dev/shm`, and a nested run's in the temp folders that it shares.
+    pub(super) in_shared_folders: HashSet<FileKey>,
     /// A handle on each terminal, since its number passes to another once it closes.
     pub(super) terminals: Vec<OwnedFd>,
     /// Files whose names all lie in the roots, as long as they have no more than so many.
@@ -98,6 +101,7 @@ impl SupervisedRun {
             owned: Mutex::new(Owned { ledger, ..Owned::default() }),
             census: Mutex::default(),
             spares: None,
+            temp_entries: Vec::new(),
             watcher: Watcher::default(),
         }
     }
@@ -106,6 +110,14 @@ impl SupervisedRun {
         let grants = self.grants.get_mut().unwrap_or_else(PoisonError::into_inner);
         grants.all.extend(spares.iter().flat_map(Spares::identities));
         Self { spares, ..self }
+    }
+
+    pub(crate) fn with_temp_entries(self, temp_entries: Vec<TempEntries>) -> Self {
+        Self { temp_entries, ..self }
+    }
+
+    pub(super) fn temp_entries_in(&self, folder: &Path) -> Option<&TempEntries> {
+        self.temp_entries.iter().find(|entries| entries.store.folder == folder)
     }
 
     pub(super) fn limits(&self) -> &Limits {
@@ -213,7 +225,8 @@ impl SupervisedRun {
     pub(crate) fn remove_leftovers(&self) {
         let owned = self.owned();
         owned.ipc.iter().for_each(|(kind, id)| kind.remove(*id));
-        if owned.shared_memory.is_empty() {
+        self.temp_entries.iter().for_each(TempEntries::put_away);
+        if owned.in_shared_folders.is_empty() {
             return;
         }
         for path in Path::new(SHARED_MEMORY)
@@ -224,7 +237,7 @@ impl SupervisedRun {
             .map(|entry| entry.path())
         {
             if Facts::at(CWD, &path)
-                .is_ok_and(|facts| owned.shared_memory.contains(&facts.identity))
+                .is_ok_and(|facts| owned.in_shared_folders.contains(&facts.key()))
             {
                 // What cannot be removed is no worse than what the command would leave unconfined.
                 let _ = std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path));

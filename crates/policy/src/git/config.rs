@@ -27,6 +27,11 @@ impl Setting {
         self.section == section && self.name == name
     }
 
+    /// Whether it is about Git LFS's filter or about signatures, for which a run is prepared.
+    pub(crate) fn is_of_note(&self) -> bool {
+        self.section == "gpg" || self.is("user", "signingkey") || self.is("filter", "process")
+    }
+
     pub(crate) fn is_include(&self) -> bool {
         self.is("include", "path") || self.is("includeif", "path")
     }
@@ -45,8 +50,17 @@ pub(crate) fn settings_in(file: &Path) -> Result<Vec<Setting>> {
     }
 }
 
-/// The settings in `content`. What git would reject is skipped.
+/// The settings in `content` that have a value. What git would reject is skipped.
 pub(crate) fn parse(content: &[u8]) -> Vec<Setting> {
+    parse_with(content, None)
+}
+
+/// Like [`parse`], with the keys that stand alone to mean `true`.
+pub(crate) fn parse_with_switches(content: &[u8]) -> Vec<Setting> {
+    parse_with(content, Some("true"))
+}
+
+fn parse_with(content: &[u8], implied_value: Option<&str>) -> Vec<Setting> {
     let mut bytes = content.iter().copied().peekable();
     let (mut section, mut subsection) = (String::new(), PathBuf::new());
     let mut settings = Vec::new();
@@ -55,8 +69,8 @@ pub(crate) fn parse(content: &[u8]) -> Vec<Setting> {
             let start = content.len() - bytes.len();
             let name = word(&mut bytes);
             while bytes.next_if(|byte| matches!(byte, b' ' | b'\t')).is_some() {}
-            if bytes.next_if_eq(&b'=').is_some() {
-                let value = path_from_bytes(value(&mut bytes));
+            let given = bytes.next_if_eq(&b'=').map(|_| path_from_bytes(value(&mut bytes)));
+            if let Some(value) = given.or_else(|| implied_value.map(PathBuf::from)) {
                 let (section, subsection) = (section.clone(), subsection.clone());
                 let end = content.len() - bytes.len();
                 let span = start..end - usize::from(content[..end].ends_with(b"\n"));
@@ -87,6 +101,13 @@ fn word(bytes: &mut Bytes) -> String {
 fn header(bytes: &mut Bytes) -> (String, PathBuf) {
     let section = word(bytes);
     let mut subsection = Vec::new();
+    // The older form, `[section.subsection]`, ignores case, and may be followed by the newer.
+    while bytes.next_if_eq(&b'.').is_some() {
+        subsection.extend(word(bytes).bytes().chain([b'.']));
+    }
+    if bytes.peek() == Some(&b']') {
+        subsection.pop();
+    }
     let mut is_quoted = false;
     while let Some(byte) = bytes.next() {
         match byte {

@@ -1,13 +1,14 @@
 //! Finding repositories, and the parts of them that git outside the sandbox would obey.
 
 pub(crate) mod config;
+pub(crate) mod lfs;
 pub(crate) mod programs;
 pub(crate) mod user;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use self::config::{path_from_bytes, settings_in};
+use self::config::{Setting, path_from_bytes, settings_in};
 use self::user::{GitUser, expanded};
 use crate::paths::links::{Followed, follow_from, real_path};
 use crate::paths::listing::Listing;
@@ -35,6 +36,10 @@ pub(crate) struct Repository {
     pub(crate) controls: Vec<Followed>,
     /// Where the `.git` of each submodule that is not checked out would be.
     pub(crate) vacancies: Vec<Followed>,
+    /// The `config` of each of its git folders.
+    pub(crate) configs: Vec<PathBuf>,
+    /// The settings that are [of note](Setting::is_of_note).
+    pub(crate) noted: Vec<Setting>,
 }
 
 impl Repository {
@@ -57,8 +62,8 @@ impl Repository {
             (None, _) => false,
         };
         let folders = own.into_iter().chain(common).collect();
-        let (controls, vacancies) = Default::default();
-        Ok(Self { work_tree, dot_git, folders, is_confirmed, controls, vacancies })
+        let (controls, vacancies, configs, noted) = Default::default();
+        Ok(Self { work_tree, dot_git, folders, is_confirmed, controls, vacancies, configs, noted })
     }
 }
 
@@ -146,13 +151,15 @@ impl<'a> Search<'a> {
     /// Fills in the controls, and returns where the configuration says that submodules are.
     /// Unlike `.gitmodules`, no earlier command can have edited that.
     fn find_controls(&mut self, repository: &mut Repository) -> Result<Vec<PathBuf>> {
-        let Repository { work_tree, folders, controls, .. } = repository;
+        let Repository { work_tree, folders, controls, configs: own_configs, noted, .. } =
+            repository;
         let mut pending: Vec<PathBuf> = folders.iter().map(|folder| folder.real.clone()).collect();
         let mut configs = Vec::new();
         let mut named = self.user.relative.clone();
         while let Some(folder) = pending.pop() {
             controls.extend(GIT_CONTROL.map(|name| follow_from(&folder, name.as_ref())));
             configs.extend(["config", "config.worktree"].map(|name| folder.join(name)));
+            own_configs.push(folder.join("config"));
             named.hook_folders.push(folder.join("hooks"));
             if self.looks_inside {
                 pending.extend(self.inner_git_folders(&folder)?);
@@ -179,6 +186,7 @@ impl<'a> Search<'a> {
                     submodules.push(setting.subsection);
                 } else {
                     named.add(&setting, &self.user.home);
+                    noted.extend(setting.is_of_note().then_some(setting));
                 }
             }
         }

@@ -6,7 +6,7 @@ use super::config::Setting;
 
 /// As in githooks(5).
 #[rustfmt::skip]
-const HOOKS: &[&str] = &[
+pub(crate) const HOOKS: &[&str] = &[
     "applypatch-msg", "commit-msg", "fsmonitor-watchman", "p4-changelist", "p4-post-changelist",
     "p4-pre-submit", "p4-prepare-changelist", "post-applypatch", "post-checkout", "post-commit",
     "post-index-change", "post-merge", "post-receive", "post-rewrite", "post-update",

@@ -32,6 +32,8 @@ pub(crate) struct GitUser {
     pub(crate) relative: Named,
     /// The folder that new repositories are copied from, if they name one.
     pub(crate) template: Option<PathBuf>,
+    /// The settings that are [of note](Setting::is_of_note), the system's first.
+    pub(crate) noted: Vec<Setting>,
 }
 
 /// The hooks and scripts that some settings name.
@@ -54,6 +56,7 @@ impl GitUser {
 
         let (mut controls, mut all, mut seen) = (Vec::new(), Named::default(), HashSet::new());
         let mut template = named("GIT_TEMPLATE_DIR");
+        let mut noted = Vec::new();
         while let Some(path) = pending.pop().filter(|_| seen.len() < MOST_FILES) {
             if !seen.insert(path.clone()) {
                 continue;
@@ -68,6 +71,7 @@ impl GitUser {
                     template = template.or(Some(value()).filter(|folder| folder.is_absolute()));
                 } else {
                     all.add(&setting, home.path());
+                    noted.extend(setting.is_of_note().then_some(setting));
                 }
             }
             controls.push(file);
@@ -79,7 +83,7 @@ impl GitUser {
         relative.hook_folders.extend(all.hook_folders.extract_if(.., |path| path.is_relative()));
         relative.words.extend(all.words.extract_if(.., |(path, _)| path.is_relative()));
         controls.extend(all.follow(home.path()));
-        Self { home: home.path().to_owned(), controls, relative, template }
+        Self { home: home.path().to_owned(), controls, relative, template, noted }
     }
 }
 

@@ -9,4 +9,5 @@ pub(crate) mod table;
 pub(crate) mod triggers;
 pub(crate) mod unchecked;
 pub(crate) mod user_table;
+pub(crate) mod vetting;
 pub(crate) mod watcher;

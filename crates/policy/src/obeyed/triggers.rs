@@ -16,6 +16,7 @@ use super::table::{Obeyed, Signs, TABLE, name_matches};
 use crate::git::config::{self, Setting, path_from_bytes};
 use crate::git::programs;
 use crate::paths::links::{follow_from, real_path};
+use crate::paths::shared_temp::may_be_a_commands;
 use crate::settings::file::read_small;
 use crate::text::digest;
 use crate::{Access, Entry, PathRules, SetAside};
@@ -205,6 +206,8 @@ impl<'a> Reader<'a> {
         let can_be_turned = |link: &PathBuf| link != file && self.is_writable_entry(link);
         if self.known.is_none()
             || is_scratch(self.rules, &target.real)
+            || (self.rules.closest(&target.real).is_none()
+                && may_be_a_commands(&target.real, &[base]))
             || target.links.iter().any(can_be_turned)
         {
             let place = target.real.as_os_str().as_encoded_bytes();

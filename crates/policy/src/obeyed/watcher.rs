@@ -87,7 +87,9 @@ impl Watcher {
             changes.push(Change::Checkout { folder: checkout.into(), known: Vec::new() });
         }
         let mut arrivals = moved(&noted.arrivals, from, to);
+        // With no rule, it is the command's own in a temp folder that it shares with the host.
         let was_unchecked = is_scratch(rules, from)
+            || rules.closest(from).is_none()
             || from.ancestors().any(|above| noted.arrivals.contains(above))
             || (is_in_rebuildable(rules, from) && !is_in_rebuildable(rules, to));
         if was_unchecked && Entry::at(from) == Entry::Folder {

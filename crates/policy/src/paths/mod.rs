@@ -8,4 +8,5 @@ pub(crate) mod listing;
 pub(crate) mod patterns;
 pub(crate) mod remedy;
 pub(crate) mod rules;
+pub(crate) mod shared_temp;
 pub(crate) mod wide;

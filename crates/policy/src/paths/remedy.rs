@@ -179,5 +179,7 @@ pub fn is_gpu_device(name: &str) -> bool {
 
 fn is_git_control(folder: &Rule, path: &Path) -> bool {
     let inside = path.strip_prefix(&folder.path).unwrap_or(path);
-    inside == Path::new("config.lock") || GIT_CONTROL.iter().any(|name| inside.starts_with(name))
+    // Only on Linux can a change of the configuration be vetted.
+    (inside == Path::new("config.lock") && !cfg!(target_os = "linux"))
+        || GIT_CONTROL.iter().any(|name| inside.starts_with(name))
 }

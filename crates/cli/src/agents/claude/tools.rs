@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use hedgerow::settings::real_path;
-use hedgerow::text::shown;
 use hedgerow::{Policy, Result};
 use serde_json::{Map, Value};
 
@@ -50,9 +49,10 @@ pub(super) fn answer(call: &Call, settings: &Settings) -> Result<Map<String, Val
             reply.insert("permissionDecision".to_owned(), decision.into());
         }
         // Edit checks that its file exists before any hook can move the path.
-        let temp = policy.host_path("/tmp");
-        let note =
-            format!("The shell's /tmp is {}. Give Edit the file's path there.", shown(&temp));
+        let places = Vec::from_iter(paths.moved.values().filter_map(Value::as_str)).join(", ");
+        let note = format!(
+            "For file tools, the shell's temporary file is at {places}. Give Edit that path."
+        );
         reply.insert("additionalContext".to_owned(), note.into());
         let mut input = call.tool_input.clone();
         input.extend(paths.moved);

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant, SystemTime};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Error, Folders, Policy, Result, real_path};
+use hedgerow_policy::{Error, Folders, Policy, Result, real_path, write_atomically};
 
 /// Beside the two folders, where no command can write. It holds the workspace's path, and
 /// its time is that of the last run, to within a day.
@@ -32,10 +32,13 @@ const GRACE: Duration = DAY.saturating_mul(7);
 /// After this long, a sweep leaves the remaining folders to a later run.
 const SWEEP_BUDGET: Duration = Duration::from_millis(250);
 
-/// Makes sure that the policy's temp and cache folders, and its roots, exist. Usually three `stat` calls.
+/// Makes sure that the policy's temp and cache folders, and its roots, exist. Usually a few `stat` calls.
 pub(crate) fn prepare(policy: &Policy, progress: &dyn Fn(&str)) -> Result<()> {
     for folder in [&policy.temp, &policy.cache] {
         create_private(folder)?;
+    }
+    if cfg!(target_os = "linux") {
+        create_private(&policy.var_tmp())?;
     }
     // A link that has taken a root's place since is the back end's to refuse.
     for root in policy.roots_to_create.iter().filter(|root| real_path(root) == **root) {
@@ -50,6 +53,14 @@ pub(crate) fn prepare(policy: &Policy, progress: &dyn Fn(&str)) -> Result<()> {
         let _ = sweep(&policy.folders, progress);
     }
     Ok(())
+}
+
+/// Makes `file` hold `content`, whatever a command may have left there.
+pub(super) fn write_if_changed(file: &Path, content: &[u8]) -> Result<()> {
+    let is_intact = fs::symlink_metadata(file)
+        .is_ok_and(|found| found.is_file() && found.len() == content.len() as u64)
+        && fs::read(file).is_ok_and(|found| found == content);
+    if is_intact { Ok(()) } else { write_atomically(file, content) }
 }
 
 fn create_private(folder: &Path) -> Result<()> {

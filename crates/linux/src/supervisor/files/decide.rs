@@ -10,8 +10,8 @@ use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 
 use crate::supervisor::call::Call;
-use crate::supervisor::handles::{Entry, Facts, Location};
-use crate::supervisor::run::{SHARED_MEMORY, SupervisedRun};
+use crate::supervisor::handles::{Facts, Location};
+use crate::supervisor::run::SupervisedRun;
 
 impl Call<'_> {
     /// Refuses what some run forbids, and reports it unless `would_work` says that it would
@@ -59,6 +59,15 @@ impl Call<'_> {
         self.runs.iter().all(|run| allows(run, usage, location))
     }
 
+    /// Whether every run lets the command open this file for writing, or add to this folder.
+    pub(super) fn lets_write(&self, location: &Location, facts: &Facts) -> bool {
+        self.runs.iter().all(|run| {
+            allows(run, Use::Modify, location)
+                || lets_open(run, location, Some(facts))
+                || location.path().is_some_and(|path| run.shares_folder(path))
+        })
+    }
+
     /// Whether the kernel is to open the permitted file at `location` for writing. Landlock then
     /// lets it through, and stops whatever the caller may swap in.
     pub(super) fn leaves_opening_to_kernel(&self, location: &Location, facts: &Facts) -> bool {
@@ -83,25 +92,12 @@ impl Call<'_> {
             result => result,
         }
     }
-
-    /// Notes what was just made at `entry`, if that is in the host's `/dev/shm`.
-    pub(crate) fn claim_if_shared(&self, entry: &Entry) {
-        if entry.location.path().and_then(Path::parent) == Some(SHARED_MEMORY.as_ref())
-            && let Ok(facts) = entry.facts()
-        {
-            let sharing = self.runs.iter().filter(|run| run.limits().shares_host);
-            for run in sharing
-                .filter(|run| run.limits().rules.access(SHARED_MEMORY.as_ref()) != Access::Write)
-            {
-                run.owned().shared_memory.insert(facts.identity);
-            }
-        }
-    }
 }
 
 fn allows(run: &SupervisedRun, usage: Use, location: &Location) -> bool {
     let limits = run.limits();
     match location {
+        Location::Inside(path) if usage != Use::Read && run.keeps_for_vetting(path) => false,
         Location::Inside(path) => {
             limits.rules.allows(usage, path) || (limits.shares_host && is_own_shared(run, path))
         }
@@ -112,16 +108,8 @@ fn allows(run: &SupervisedRun, usage: Use, location: &Location) -> bool {
 
 /// Whether `path` is the run's own, or still free, among what it shares with the host.
 fn is_own_shared(run: &SupervisedRun, path: &Path) -> bool {
-    let limits = run.limits();
-    let is_unruled = || limits.rules.closest(path).is_none() && !limits.rules.guards_below(path);
-    let Some(top) = path.ancestors().find(|top| top.parent() == Some(SHARED_MEMORY.as_ref()))
-    else {
-        return path.starts_with("/dev/pts") && own_terminal(run, path).is_some();
-    };
-    match Facts::at(CWD, top) {
-        Ok(facts) => is_unruled() && run.owned().shared_memory.contains(&facts.identity),
-        Err(errno) => is_unruled() && errno == Errno::NOENT,
-    }
+    run.is_own_in_shared_folder(path)
+        || (path.starts_with("/dev/pts") && own_terminal(run, path).is_some())
 }
 
 /// The handle on the terminal at `path`, if the run made it.

@@ -24,12 +24,13 @@ impl Call<'_> {
             return Ok(Reply::Value(0));
         }
         self.permit_making(usage, &entry)?;
+        self.refuse_link_in_temp(&entry, || matches!(new, NewEntry::Link { .. }))?;
         self.before_change(&entry.location, Coming::Write);
         if self.leaves_entry_to_kernel(&lookup, &entry) {
             return Ok(Reply::Continue);
         }
         let (folder, name) = (&entry.folder, &entry.name[..]);
-        match new {
+        self.claiming(&[&entry], || match new {
             NewEntry::Folder { mode } if self.put_spare_at(&entry, Mode::from(mode)).is_some() => {
                 Ok(())
             }
@@ -48,8 +49,7 @@ impl Call<'_> {
                 let mode = Mode::from(mode);
                 self.perform_creation(|| fs::mknodat(folder, name, kind, mode, device.into()))
             }
-        }?;
-        self.claim_if_shared(&entry);
+        })?;
         Ok(Reply::Value(0))
     }
 
@@ -87,7 +87,9 @@ impl Call<'_> {
         let is_shared = flags == 0 && entry.occupant()?.is_some_and(|it| self.keep_in_mind(&it));
         let _steady = is_shared.then(|| self.links.steady_tree());
         let flags = AtFlags::from_bits_retain(flags as u32);
+
         self.perform(|| fs::unlinkat(&entry.folder, &entry.name[..], flags))?;
+        self.release(&entry);
         Ok(Reply::Value(0))
     }
 

@@ -74,7 +74,10 @@ impl Call<'_> {
             _ => Coming::Metadata,
         };
         let opened = matches!(coming, Coming::Write).then_some(facts);
-        self.permit(Use::Modify, location, opened, would_work)?;
+        if !matches!(setting, Setting::Mode(mode) if self.is_gits_mode_probe(location, facts, mode))
+        {
+            self.permit(Use::Modify, location, opened, would_work)?;
+        }
         self.before_change(location, coming);
         if self.may_be_shared(facts) {
             // The copy will be the user's own, whoever owns the file.

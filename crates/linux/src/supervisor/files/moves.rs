@@ -50,10 +50,14 @@ impl Call<'_> {
             return from.facts().map(|_| Reply::Value(0));
         }
         self.permit_change(Use::Replace, &from, would_work)?;
+        if flags.is_empty() && self.is_vetted(&to.location) && from.facts()?.kind.is_file() {
+            return self.install_config(&from, &to);
+        }
         self.permit_change(Use::Replace, &to, would_work)?;
         let both_ways = [(&from, &to), (&to, &from)];
         let moves = &both_ways[..if flags.contains(RenameFlags::EXCHANGE) { 2 } else { 1 }];
         for (from, to) in moves {
+            self.refuse_link_in_temp(to, || from.facts().is_ok_and(|it| it.kind.is_symlink()))?;
             self.before_change(&from.location, Coming::MoveTo(&to.location));
         }
         self.links.new_names.fetch_add(1, Ordering::Relaxed);
@@ -64,7 +68,13 @@ impl Call<'_> {
         }
         let rename = || {
             let (old, new) = (&from.name[..], &to.name[..]);
-            self.perform(|| fs::renameat_with(&from.folder, old, &to.folder, new, flags))
+            self.claiming(&[&to, &from][..moves.len()], || {
+                // The host could take the name at any moment.
+                let is_new = flags.is_empty() && self.is_free_in_temp(&to);
+                let flags = if is_new { RenameFlags::NOREPLACE } else { flags };
+                self.perform(|| fs::renameat_with(&from.folder, old, &to.folder, new, flags))
+            })
+            .inspect(|()| self.release(&from))
         };
         let steady = self.links.steady_tree();
         if !(self.may_hold_shared(&from)? | self.may_hold_shared(&to)?) {
@@ -121,6 +131,7 @@ impl Call<'_> {
         let mut source = self.object(from, flags | last)?;
         let entry = self.entry(&self.lookup(to, Use::Replace)?)?;
         self.permit_making(Use::Replace, &entry)?;
+        self.refuse_link_in_temp(&entry, || source.facts.kind.is_symlink())?;
         let would_work = || match entry.require_free().map(|()| source.facts)? {
             facts if facts.identity.device != Facts::of(&entry.folder)?.identity.device => {
                 Err(Errno::XDEV)
@@ -156,7 +167,8 @@ impl Call<'_> {
         }
         let (own, file) = (&self.handles.own, DecInt::from_fd(&source.file));
         let name = &entry.name[..];
-        match self.perform(|| fs::linkat(own, file, &entry.folder, name, AtFlags::SYMLINK_FOLLOW)) {
+        let link = || fs::linkat(own, file, &entry.folder, name, AtFlags::SYMLINK_FOLLOW);
+        match self.claiming(&[&entry], || self.perform(link)) {
             // Landlock objects to a root before the kernel notices that it is a folder.
             Err(Errno::XDEV) => return Err(folder_error.unwrap_or(Errno::XDEV)),
             linked => linked?,
@@ -165,7 +177,6 @@ impl Call<'_> {
             // All its names are the command's work. Without this note, they would be searched for.
             let _ = Facts::of(&source.file).map(|facts| self.note_unshared(&facts));
         }
-        self.claim_if_shared(&entry);
         Ok(Reply::Value(0))
     }
 }

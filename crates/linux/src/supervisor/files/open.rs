@@ -16,7 +16,6 @@ use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Entry, Facts, HANDLE, Object, is_in_proc, path_of};
 use crate::supervisor::operation::{Named, Span};
 use crate::supervisor::reply::{Effect, Reply};
-use crate::supervisor::run::SHARED_MEMORY;
 use crate::sys::descriptors::terminal_number;
 
 const WRITING: OFlags = OFlags::WRONLY.union(OFlags::RDWR).union(OFlags::TRUNC);
@@ -142,8 +141,8 @@ impl Call<'_> {
         }
         let (folder, name) = (&entry.folder, &entry.name[..]);
         let only_new = own(flags) | OFlags::EXCL;
-        let file = self.perform_creation(|| fs::openat(folder, name, only_new, mode))?;
-        self.claim_if_shared(&entry);
+        let create = || self.perform_creation(|| fs::openat(folder, name, only_new, mode));
+        let file = self.claiming(&[&entry], create)?;
         Ok(hand_over(file, flags, Effect::Created(entry)))
     }
 
@@ -172,10 +171,7 @@ impl Call<'_> {
         }
         let path = location.path().unwrap_or(Path::new(""));
         let is_sharing = self.runs.iter().any(|run| run.limits().shares_host);
-        if is_sharing
-            && !self.is_restricted
-            && ["/dev/ptmx", "/dev/pts/ptmx"].map(Path::new).contains(&path)
-        {
+        if is_sharing && !self.is_restricted && is_multiplexer(path) {
             return self.new_terminal(file, flags);
         }
         let is_setting = path.starts_with("/proc") && self.is_process_setting(path);
@@ -267,8 +263,7 @@ impl Call<'_> {
     }
 
     fn open_unnamed(&self, folder: &Object, flags: OFlags, mode: Mode) -> Result<Reply> {
-        let is_shared_memory = folder.location.path() == Some(SHARED_MEMORY.as_ref());
-        if !is_shared_memory {
+        if !self.lets_write(&folder.location, &folder.facts) {
             self.permit(Use::Modify, &folder.location, None, || self.may_write(&folder.file))?;
         }
         if self.leaves_opening_to_kernel(&folder.location, &folder.facts)
@@ -304,7 +299,7 @@ impl Call<'_> {
     }
 
     /// Whether `path` is a setting of a process that the caller may control.
-    fn is_process_setting(&self, path: &Path) -> bool {
+    pub(super) fn is_process_setting(&self, path: &Path) -> bool {
         let names: Vec<_> =
             path.iter().skip(2).map(|name| name.to_str().unwrap_or_default()).collect();
         let ([process, setting] | [process, "task", _, setting]) = names[..] else { return false };
@@ -331,6 +326,11 @@ fn open_by_name(named: Option<&Entry>, checked: &Facts, flags: OFlags) -> Option
         Err(Errno::INTR) => Some(Err(Errno::INTR)),
         Err(_) => None,
     }
+}
+
+/// Whether opening `path` makes a new terminal.
+pub(super) fn is_multiplexer(path: &Path) -> bool {
+    ["/dev/ptmx", "/dev/pts/ptmx"].map(Path::new).contains(&path)
 }
 
 fn usage(flags: OFlags) -> Use {

@@ -221,7 +221,7 @@ impl Drop for Draft<'_> {
     }
 }
 
-fn passing_name() -> String {
+pub(super) fn passing_name() -> String {
     static COUNT: AtomicU64 = AtomicU64::new(0);
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     format!(".hedgerow-{now:x}-{}", COUNT.fetch_add(1, Ordering::Relaxed))

@@ -56,6 +56,19 @@ impl Table {
         }
     }
 
+    /// Only a question about writing leaves the kernel.
+    pub(super) fn questions(&mut self) {
+        const WRITING: &[Test] = &[HasAny(2, libc::W_OK)];
+        self.watch_if(libc::SYS_faccessat, WRITING, |a| Op::AskAboutWriting(a.path_at(0), 0));
+        self.watch_if(libc::SYS_faccessat2, WRITING, |a| {
+            Op::AskAboutWriting(a.path_at(0), a.int(3))
+        });
+        #[cfg(target_arch = "x86_64")]
+        self.watch_if(libc::SYS_access, &[HasAny(1, libc::W_OK)], |a| {
+            Op::AskAboutWriting(a.path(0), 0)
+        });
+    }
+
     pub(super) fn entries(&mut self) {
         self.watch(libc::SYS_mkdirat, |a| {
             Op::Make(a.path_at(0), NewEntry::Folder { mode: a.unsigned(2) })

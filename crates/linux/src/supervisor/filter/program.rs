@@ -216,6 +216,8 @@ mod tests {
                 substitutes: Vec::new(),
                 planned_at: std::time::SystemTime::UNIX_EPOCH,
                 new_roots: Vec::new(),
+                vetted_configs: Vec::new(),
+                temp_stores: Vec::new(),
                 landlock,
                 takes_descriptors: true,
             };

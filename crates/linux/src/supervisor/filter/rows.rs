@@ -23,6 +23,10 @@ pub(crate) fn rows(limits: &Limits, supervision: Supervision) -> Vec<Row> {
         if limits.shares_host {
             table.ipc();
         }
+        // Elsewhere the mounts give the true answer.
+        if limits.shares_host || !limits.vetted_configs.is_empty() {
+            table.questions();
+        }
     }
     table.0
 }

@@ -46,8 +46,9 @@ impl Call<'_> {
             return Ok(Reply::Continue);
         }
         let _umask = self.prepare_to_create()?;
-        self.bind_to_file(&socket, &binding.entry, text, &bytes)?;
-        self.claim_if_shared(&binding.entry);
+        let bind = || self.bind_to_file(&socket, &binding.entry, text, &bytes);
+        let bound = self.claiming(&[&binding.entry], bind);
+        bound.map_err(|errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno })?;
         binding.settle();
         Ok(Reply::Value(0))
     }

@@ -104,7 +104,7 @@ impl Call<'_> {
 
     /// The host's `/tmp`, with its agents' sockets, is not the command's.
     fn explain_absent_socket(&self, text: &[u8]) {
-        if text.starts_with(b"/tmp/")
+        if (text.starts_with(b"/tmp/") || text.starts_with(b"/var/tmp/"))
             && !self.limits().shares_host
             && self.is_on_host(|host| host.unix_receivers(text))
         {

@@ -7,21 +7,23 @@ mod limits;
 mod obeyed;
 mod repositories;
 mod roots;
+mod signing;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use self::roots::planted;
+use crate::git::lfs::LfsRepository;
 use crate::git::user::GitUser;
 use crate::paths::expansion::{expand_path, require_literal};
 use crate::paths::links::{Followed, follow_from};
 use crate::paths::listing::Listing;
 use crate::paths::patterns::PatternSearch;
+use crate::paths::shared_temp::may_be_a_commands;
 use crate::settings::layers::{Layer, Layers};
 use crate::text::shown;
 use crate::{
-    Access, Entry, Error, GitAccess, Mode, Origin, Policy, Reason, Result, Rule, Settings,
-    Variables,
+    Access, Entry, Error, Mode, Origin, Policy, Reason, Result, Rule, Settings, Variables,
 };
 
 /// Fills in `policy.paths`, and what is learnt on the way.
@@ -73,7 +75,7 @@ impl<'a> RuleBuilder<'a> {
             self.guard(path, Access::Read, Reason::Protect, origin)?;
         }
         for top in &tops {
-            self.protect_dot_git(top)?;
+            self.protect_dot_git(top, &user)?;
             self.protect_obeyed(top)?;
         }
         for repository in &repositories {
@@ -86,6 +88,10 @@ impl<'a> RuleBuilder<'a> {
         top_controls.iter().try_for_each(|path| self.protect(path, Reason::GitControl))?;
         user.controls.iter().try_for_each(|path| self.protect(path, Reason::UserSettings))?;
         self.protect_users_settings(&home, variables)?;
+        let noted = repositories.iter().flat_map(|repository| &repository.noted);
+        self.show_signing_files(user.noted.iter().chain(noted));
+        let with_lfs = |repository| LfsRepository::of(repository, &user.noted, &self.policy.paths);
+        self.policy.lfs_repositories = repositories.iter().filter_map(with_lfs).collect();
         self.policy.git_template = user.template;
         own_files.iter().try_for_each(|path| self.protect(&home.follow(path), Reason::Hedgerow))
     }
@@ -100,17 +106,6 @@ impl<'a> RuleBuilder<'a> {
             }
         }
         Ok(())
-    }
-
-    fn protect_dot_git(&mut self, root: &Listing) -> Result<()> {
-        let path = root.follow(".git".as_ref());
-        match self.policy.git {
-            GitAccess::Read => self.protect(&path, Reason::GitFolder),
-            GitAccess::Commit if path.entry == Entry::Absent => {
-                self.protect(&path, Reason::GitFolder)
-            }
-            _ => Ok(()),
-        }
     }
 
     fn protect(&mut self, path: &Followed, reason: Reason) -> Result<()> {
@@ -139,10 +134,17 @@ impl<'a> RuleBuilder<'a> {
             Access::Hidden => !is_default || current != Access::Hidden,
             _ => current == Access::Write,
         };
+        if current == Access::Read && !adds && self.may_be_made_in_tmp(&path.real) {
+            self.policy.protected_in_tmp.push(path.real.clone());
+        }
         if adds && !(is_default && self.has_users_rule(&path.real)) {
             self.insert(&path.real, access, path.entry, reason, origin);
         }
         Ok(())
+    }
+
+    fn may_be_made_in_tmp(&self, path: &Path) -> bool {
+        may_be_a_commands(path, &[&self.policy.folders.home, &self.policy.workspace])
     }
 
     /// Keeps the links on the way to `path` from being pointed elsewhere.

@@ -1,13 +1,17 @@
 //! The rules that `--git` makes of the repositories in the roots.
 
+use std::path::Path;
+
 use super::RuleBuilder;
 use super::limits::Protection;
+use crate::git::programs::HOOKS;
 use crate::git::user::GitUser;
 use crate::git::{Repository, Search};
-use crate::paths::links::Followed;
+use crate::paths::links::{Followed, follow_from};
 use crate::paths::listing::Listing;
+use crate::paths::rules::GIT_CONTROL;
 use crate::text::shown;
-use crate::{Access, Entry, GitAccess, Origin, Policy, Reason, Result};
+use crate::{Access, BackendName, Entry, GitAccess, Origin, Policy, Reason, Result};
 
 impl RuleBuilder<'_> {
     /// Also returns the controls of the roots that are laid out as git folders.
@@ -83,6 +87,59 @@ impl RuleBuilder<'_> {
         }
     }
 
+    pub(super) fn protect_dot_git(&mut self, root: &Listing, user: &GitUser) -> Result<()> {
+        let path = root.follow(".git".as_ref());
+        match self.policy.git {
+            GitAccess::Commit if path.entry != Entry::Absent => Ok(()),
+            GitAccess::Commit if path.links.is_empty() && self.awaits_repository(root.path()) => {
+                self.protect_first_repository(&path.real, user)
+            }
+            GitAccess::Read | GitAccess::Commit => self.protect(&path, Reason::GitFolder),
+            GitAccess::Full => Ok(()),
+        }
+    }
+
+    /// Inside a repository, a new one would only hide the user's from git.
+    fn awaits_repository(&self, root: &Path) -> bool {
+        root == self.policy.workspace
+            && root.ancestors().skip(1).all(|top| Entry::at(&top.join(".git")) == Entry::Absent)
+    }
+
+    /// Leaves room for `git init`. What is not protected here falls to the check after the run:
+    /// whatever git copies from the user's template, and all of it where nothing can be vetted.
+    fn protect_first_repository(&mut self, folder: &Path, user: &GitUser) -> Result<()> {
+        use BackendName::{Auto, Landlock, Namespaces};
+        if !cfg!(target_os = "linux")
+            || !matches!(self.policy.backend, Auto | Namespaces | Landlock)
+        {
+            return Ok(());
+        }
+        let hooks = HOOKS.iter().map(|name| format!("hooks/{name}"));
+        let others = GIT_CONTROL.into_iter().filter(|name| *name != "hooks").map(String::from);
+        for name in hooks.chain(others) {
+            if !user.template.as_ref().is_some_and(|template| template.join(&name).exists()) {
+                self.protect(
+                    &follow_from(&self.policy.workspace, &folder.join(name)),
+                    Reason::GitControl,
+                )?;
+            }
+        }
+        self.vet(&folder.join("config"));
+        Ok(())
+    }
+
+    /// Lets `config` be replaced after vetting, if only the default protects it.
+    fn vet(&mut self, config: &Path) {
+        let Policy { paths, git, vetted_configs, .. } = &mut *self.policy;
+        let is_by_default = paths.closest(config).is_some_and(|rule| {
+            rule.path == config && rule.reason == Reason::GitControl && rule.entry != Entry::Link
+        });
+        if *git == GitAccess::Commit && is_by_default && paths.access_above(config) == Access::Write
+        {
+            vetted_configs.push(config.to_owned());
+        }
+    }
+
     pub(super) fn protect_repository(&mut self, repository: &Repository) -> Result<()> {
         let git = self.policy.git;
         if git == GitAccess::Full {
@@ -107,6 +164,7 @@ impl RuleBuilder<'_> {
                 self.protect(control, Reason::GitControl)?;
             }
         }
+        repository.configs.iter().for_each(|config| self.vet(config));
         Ok(())
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::RuleBuilder;
 use crate::paths::links::{Followed, follow_from};
+use crate::paths::shared_temp::is_a_commands;
 use crate::paths::wide::is_too_wide;
 use crate::settings::layers::Layer;
 use crate::text::shown;
@@ -105,7 +106,11 @@ impl<'a> RuleBuilder<'a> {
     pub(super) fn may_be_planted(&self, path: &Followed) -> bool {
         let mut holders = path.links.iter().flat_map(|link| link.ancestors().skip(1));
         self.policy.mode != Mode::DangerFullAccess
-            && holders.any(|folder| self.exposed.contains(folder))
+            && (holders.any(|folder| self.exposed.contains(folder))
+                || path
+                    .links
+                    .iter()
+                    .any(|link| self.may_be_made_in_tmp(link) && is_a_commands(link)))
     }
 }
 

@@ -63,8 +63,8 @@ pub(super) fn all() -> Vec<Scenario> {
             .even_if_partial()
             .stops("configuration under commit", "append .git/config"),
         commit(".git/config").stops(
-            "replacing configuration under commit",
-            "write .git/config.lock; rename .git/config.lock .git/config",
+            "configuring a program under commit",
+            "write .git/config.lock [core]pager=x; rename .git/config.lock .git/config",
         ),
         commit(".git/hooks")
             .even_if_partial()
