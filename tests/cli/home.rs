@@ -79,6 +79,12 @@ impl Home {
         }
     }
 
+    /// Like [`Self::sh`], as root of a mount and a network namespace of its own.
+    pub(crate) fn sh_apart(&self, script: &str) -> Ran {
+        self.write("apart", script);
+        self.sh("exec unshare --mount --net $([ $UID = 0 ] || echo -r) bash -e ~/apart")
+    }
+
     /// What `script` prints, which must succeed.
     #[track_caller]
     pub(crate) fn ok(&self, script: &str) -> String {

@@ -3,6 +3,8 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod administrator;
+mod budget;
 mod caches;
 mod codex_copilot_opencode;
 mod file_tools;

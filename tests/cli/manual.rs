@@ -62,7 +62,9 @@ fn fits(printed: &str, shown: &str) -> bool {
 fn each_settings_file_is_valid() {
     let home = Home::new();
     let pages = pages();
-    let files: Vec<_> = pages.iter().flat_map(|(_, page)| blocks(page, "toml")).collect();
+    // That page's file is the administrator's, which has a test of its own.
+    let of_users = pages.iter().filter(|(path, _)| !path.ends_with("administrators.md"));
+    let files: Vec<_> = of_users.flat_map(|(_, page)| blocks(page, "toml")).collect();
     assert!(!files.is_empty());
     for file in files {
         home.ok(&format!(

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use hedgerow_policy::{BackendName, Error, Folders, Policy, Result};
+use hedgerow_policy::{BackendName, Error, Folders, Policy, Resource, Result};
 
+use crate::budget::Gap;
 use crate::checkup::{Departure, Fallbacks, Finding, Trial};
-use crate::{Description, Launched, Outline, Request};
+use crate::{Description, Launched, Level, Outline, Request};
 
 /// A way of enforcing a policy, with what is known of this machine.
 ///
@@ -23,6 +24,11 @@ pub trait Backend: Send + Sync {
 
     /// Starts a confined command, with `fallbacks` in their proven forms.
     fn launch(&self, request: Request, fallbacks: &Fallbacks) -> Result<Launched>;
+
+    /// How far a limit on `resource` would fall short. By default a run that has one is refused.
+    fn budget_gap(&self, _policy: &Policy, _resource: Resource) -> Gap {
+        Some((Level::None, "this back end cannot keep it"))
+    }
 
     /// Finds out what only a trial process can, so that later plans allow for it.
     fn rehearse(&self, _policy: &Policy) {}

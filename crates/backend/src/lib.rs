@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+pub mod budget;
 pub mod checkup;
 mod description;
 mod guarantees;

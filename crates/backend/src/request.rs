@@ -8,6 +8,7 @@ use std::sync::Arc;
 use hedgerow_policy::{Ask, Change, DenialLog, Error, Result, Variables};
 use hedgerow_proxy::Proxy;
 
+use crate::budget::Meter;
 use crate::{Blank, Description};
 
 /// One command to confine. The policy's temp and cache folders exist by now.
@@ -18,6 +19,8 @@ pub struct Request {
     pub streams: [Option<File>; 3],
     /// Where refusals go.
     pub denials: DenialLog,
+    /// Where the run's use of resources goes.
+    pub meter: Meter,
     /// The command's way out. Drop it before the run is reported over, to end its connections.
     pub proxy: Proxy,
     /// Receives one-line progress messages when preparation is slow.
@@ -43,6 +46,7 @@ impl Request {
             ),
             description,
             streams: [None, None, None],
+            meter: Meter::new(denials.clone()),
             denials,
             progress: Arc::new(|_| {}),
             on_stop: None,

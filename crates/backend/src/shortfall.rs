@@ -1,7 +1,7 @@
 //! Holding what a back end can keep against what the policy asks for.
 
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Access, Error, Mode, Policy, Result};
+use hedgerow_policy::{Access, Ceiling, Error, GitAccess, Mode, Policy, Result};
 
 use crate::{GuaranteeKind, Guarantees, Level};
 
@@ -18,13 +18,38 @@ pub fn settle(policy: &Policy, mut guarantees: Guarantees) -> Result<Guarantees>
             guarantees[kind].lower(level, why);
         }
     }
+    policy.ceiling.iter().try_for_each(|ceiling| require_kept(ceiling, &guarantees))?;
     match shortfall(policy, &guarantees) {
         Some(shortfall) if policy.strict => Err(Error::refused(
             shortfall,
-            "drop --strict to run with that, or see `hedgerow doctor`",
+            if policy.ceiling.as_ref().is_some_and(|ceiling| ceiling.strict) {
+                "see `hedgerow doctor`, or ask your administrator, whose policy is strict"
+            } else {
+                "drop --strict to run with that, or see `hedgerow doctor`"
+            },
         )),
         _ => Ok(guarantees),
     }
+}
+
+/// Refuses a back end under which a command could simply ignore a rule of the administrator's.
+fn require_kept(ceiling: &Ceiling, guarantees: &Guarantees) -> Result<()> {
+    let relied_on = [
+        (GuaranteeKind::Writes, ceiling.writable_roots.is_some()),
+        (GuaranteeKind::Protected, !ceiling.protect.is_empty() || ceiling.git < GitAccess::Full),
+        (GuaranteeKind::Hidden, !ceiling.hide.is_empty()),
+        (GuaranteeKind::Network, !ceiling.allows_open_network),
+    ];
+    let is_lost =
+        |&(kind, is_relied_on): &_| is_relied_on && guarantees[kind].level < Level::Partial;
+    relied_on.into_iter().find(is_lost).map_or(Ok(()), |(kind, _): (GuaranteeKind, bool)| {
+        let (file, gap) = (shown(&ceiling.file), &guarantees[kind]);
+        let why = gap.note.as_deref().unwrap_or("no detail");
+        Err(Error::refused(
+            format!("{file} would not hold: {} is {} ({why})", kind.name(), gap.level),
+            "use a back end that enforces it, or ask your administrator",
+        ))
+    })
 }
 
 /// One line naming the rules that `guarantees` keeps less than fully, if there are any.

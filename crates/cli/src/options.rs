@@ -9,7 +9,7 @@ use clap::ValueHint;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap_lex::OsStrExt;
 use hedgerow::settings::{EnvSettings, HostRule, Settings, parse_duration, real_workspace};
-use hedgerow::{Backend, Error, GitAccess, Mode, Policy, PolicyBuilder, Result};
+use hedgerow::{Backend, Error, GitAccess, Mode, Policy, PolicyBuilder, Resource, Result};
 
 use crate::import;
 
@@ -102,6 +102,18 @@ pub(crate) struct PolicyOptions {
     #[arg(long, help_heading = PROCESS, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
 
+    /// End the command if its processes hold more memory than SIZE, such as 512M or 4G
+    #[arg(long, help_heading = PROCESS, value_name = "SIZE", value_parser = amount(Resource::Memory))]
+    memory: Option<u64>,
+
+    /// End the command if it wants more than N processes at once. On Linux each thread counts
+    #[arg(long, help_heading = PROCESS, value_name = "N", value_parser = amount(Resource::Processes))]
+    processes: Option<u64>,
+
+    /// End the command if it takes more disk space than SIZE, such as 10G
+    #[arg(long, help_heading = PROCESS, value_name = "SIZE", value_parser = amount(Resource::Disk))]
+    disk: Option<u64>,
+
     /// Make graphics and compute devices usable
     #[arg(long, help_heading = PROCESS)]
     gpu: bool,
@@ -176,6 +188,9 @@ impl PolicyOptions {
         settings.env = variables(&self.env)?;
         settings.backend = self.backend;
         settings.timeout = self.timeout;
+        settings.limits.memory = self.memory;
+        settings.limits.processes = self.processes;
+        settings.limits.disk = self.disk;
         settings.gpu = self.gpu.then_some(true);
         settings.strict = self.strict.then_some(true);
         settings.unsupervised = self.unsupervised.then_some(true);
@@ -218,6 +233,10 @@ where
 
 pub(crate) fn port() -> impl TypedValueParser<Value = u16> {
     clap::value_parser!(u16).range(1..)
+}
+
+fn amount(resource: Resource) -> impl TypedValueParser<Value = u64> {
+    move |text: &str| resource.parse(text)
 }
 
 fn off_or_on() -> impl TypedValueParser<Value = bool> {

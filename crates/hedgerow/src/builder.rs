@@ -49,6 +49,9 @@ impl Policy {
 
 impl PolicyBuilder {
     /// Reads the files, follows the links and settles every rule. Changes nothing.
+    ///
+    /// The machine's administrator may have a policy too, which always applies. Asking this builder
+    /// for more than that allows is an error.
     pub fn build(&self) -> Result<Policy> {
         let parsed = |hosts: &[String]| -> Result<Vec<HostRule>> {
             hosts.iter().map(|host| host.parse()).collect()
@@ -56,7 +59,7 @@ impl PolicyBuilder {
         let mut sources = self.sources.clone();
         sources.flags.network.allow.extend(parsed(&self.allowed_hosts)?);
         sources.flags.network.deny.extend(parsed(&self.denied_hosts)?);
-        Policy::from_sources(&sources)
+        Policy::from_sources(sources)
     }
 
     /// The real path that the policy's workspace will have.
@@ -211,6 +214,21 @@ impl PolicyBuilder {
     /// How long each command may run.
     pub fn timeout(&mut self, limit: Duration) -> &mut Self {
         self.change(|flags| flags.timeout = Some(limit))
+    }
+
+    /// How many bytes of memory a command and all that it starts may hold.
+    pub fn memory(&mut self, bytes: u64) -> &mut Self {
+        self.change(|flags| flags.limits.memory = Some(bytes))
+    }
+
+    /// How many processes a command may be at once. On Linux each thread counts.
+    pub fn processes(&mut self, count: u64) -> &mut Self {
+        self.change(|flags| flags.limits.processes = Some(count))
+    }
+
+    /// How many bytes of disk space a command and all that it starts may take.
+    pub fn disk(&mut self, bytes: u64) -> &mut Self {
+        self.change(|flags| flags.limits.disk = Some(bytes))
     }
 
     /// The way of enforcing the policy.

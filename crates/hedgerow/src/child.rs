@@ -4,10 +4,12 @@ use std::fmt;
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::sync::{Arc, Weak};
 
+use hedgerow_backend::budget::Meter;
 use hedgerow_backend::{Ending, Guarantees, Launched, Level, Tree};
 use hedgerow_policy::{BackendName, Denial, DenialLog, Error, Result, Withheld};
 
 use crate::Report;
+use crate::ceiling::log::LogEntry;
 use crate::foreground::ask::Asker;
 use crate::foreground::{self, Foreground};
 use crate::inspection::Inspection;
@@ -31,6 +33,8 @@ pub struct Child {
     pub(crate) withheld: Withheld,
     pub(crate) inspection: Arc<Inspection>,
     pub(crate) report_file: Option<ReportFile>,
+    pub(crate) meter: Meter,
+    pub(crate) log_entry: Option<LogEntry>,
 }
 
 /// What a finished command wrote to its pipes, and the report of its run.
@@ -141,13 +145,16 @@ impl Child {
 
     fn conclude(&mut self, ending: Ending) -> Result<Report> {
         let report = self.report(ending);
+        let logged = self.log_entry.take().map_or(Ok(()), |entry| entry.finish(&report));
         self.report_file.take().map_or(Ok(()), |file| file.write(&report))?;
+        logged?;
         Ok(report)
     }
 
     fn report(&self, ending: Ending) -> Report {
         let mut report =
             Report::new(self.backend(), ending, self.guarantees().clone(), &self.denials);
+        report.add_account(&self.meter.account());
         let outcome = self.inspection.finish();
         if outcome.is_partial {
             let why = "the roots are too large to search them all for new repositories";
@@ -165,7 +172,7 @@ impl Drop for Child {
         self.kill();
         // Nobody is left to hear of a failure, but the report's file must not stay the command's.
         if let Ok(ending) = self.launched.tree.wait()
-            && self.report_file.is_some()
+            && (self.report_file.is_some() || self.log_entry.is_some())
         {
             let _ = self.conclude(ending);
         }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use hedgerow_backend::{Description, Request};
 use hedgerow_policy::{Answer, Ask, Denial, DenialLog, Error, Mode, Result, Withheld};
 
+use crate::ceiling::log::LogEntry;
 use crate::foreground::Foreground;
 use crate::foreground::ask::{Asker, Save};
 use crate::inspection::Inspection;
@@ -177,7 +178,7 @@ impl Command {
         let backend = self.policy.backend();
         backend.rehearse(&self.policy.resolved);
         let description = self.describe(self.ask.is_some() || self.save_from_terminal.is_some())?;
-        Ok(Plan::new(&description, backend.plan(&description)?))
+        Ok(Plan::new(&description, backend.plan(&description)?, self.policy.settle_budget()?))
     }
 
     /// Starts the command. Nothing has run if this fails.
@@ -227,6 +228,8 @@ impl Command {
         let description = self.describe(ask.is_some())?;
         let backend = self.policy.backend();
         backend.usable()?;
+        let limits = self.policy.settle_budget()?;
+        let log_entry = LogEntry::begin(&description)?;
         prepare::furnish(&description, &self.policy.caches, &*self.on_progress)?;
 
         let failed = |error| Error::system("open the command's streams", error);
@@ -239,6 +242,7 @@ impl Command {
         let (their_stderr, stderr) = output(&self.stderr)?;
 
         let denials = self.on_denial.clone().map(DenialLog::with_listener).unwrap_or_default();
+        let denials = denials.under(description.policy.ceiling.clone());
         let inspection = Arc::new(Inspection::begin(&description.policy));
         // Weak, so that the check comes when the child goes, whatever the back end still holds.
         let listener = Arc::downgrade(&inspection);
@@ -256,6 +260,8 @@ impl Command {
             is_foreground,
             ..Request::new(description, denials.clone(), ask)
         };
+        let meter = request.meter.clone();
+        meter.account().limits = limits;
 
         // Only now, so that Ctrl-C still ends a slow preparation.
         let mut foreground = is_foreground.then(Foreground::begin);
@@ -273,6 +279,8 @@ impl Command {
             withheld,
             inspection,
             report_file,
+            meter,
+            log_entry,
         })
     }
 }

@@ -39,7 +39,7 @@ impl Policy {
             }
             let option = if usage == Use::Read { "--read" } else { "--write" };
             let rule = format!("the command has a {name} of its own");
-            return Some(Decision::refused(&target, &rule, option));
+            return Some(self.refused(&target, &rule, option));
         }
         let is_own = usage != Use::Read
             && (self.is_in_own_var_tmp(path)

@@ -23,6 +23,7 @@
 
 mod backend;
 mod builder;
+mod ceiling;
 mod child;
 mod command;
 pub mod doctor;
@@ -46,10 +47,11 @@ pub use builder::PolicyBuilder;
 pub use child::{Child, Handle, Output};
 pub use command::Command;
 pub use hedgerow_backend::GuaranteeKind;
+pub use hedgerow_backend::budget::{ResourceLimit, Usage};
 pub use hedgerow_backend::{Guarantee, Guarantees, Level};
 pub use hedgerow_policy::{
     Action, Answer, BackendName as Backend, Denial, Error, ErrorKind, GitAccess, Hint, HintKind,
-    Mode, Result, SetAside, Weight,
+    Mode, Resource, Result, SetAside, Weight,
 };
 pub use helpers::carry_helpers;
 pub use plan::Plan;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 
 pub use hedgerow_backend::Step;
+use hedgerow_backend::budget::ResourceLimit;
 use hedgerow_backend::{Blank, Description, Guarantees, Outline};
 pub use hedgerow_policy::Access;
-use hedgerow_policy::{BackendName, Entry, GitAccess, Mode, Reason, Rule};
+use hedgerow_policy::{BackendName, Entry, GitAccess, Mode, Reason, Resource, Rule};
 use serde::Serialize;
 
 /// What [`Command::plan`](crate::Command::plan) gives. `hedgerow plan --json` prints this.
@@ -27,6 +28,10 @@ pub struct Plan {
     pub gpu: bool,
     /// How long it may run.
     pub timeout_ms: Option<u128>,
+    /// Each limit on a resource, and how firmly it would hold.
+    pub limits: BTreeMap<Resource, ResourceLimit>,
+    /// The administrator's policy, if this machine has one.
+    pub administrator: Option<Administrator>,
     /// Every path rule. The closest one wins, and with none a path is read-only.
     pub rules: Vec<PathRule>,
     /// What it may reach.
@@ -39,6 +44,16 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// What the user should hear about the settings.
     pub notices: Vec<String>,
+}
+
+/// The administrator's policy, which a plan is within.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Administrator {
+    /// Its file.
+    pub file: String,
+    /// The values of each of its keys that limits something, whether written or implied.
+    pub keys: BTreeMap<String, Vec<String>>,
 }
 
 /// What may be done at one path, and below it.
@@ -90,7 +105,11 @@ pub struct Environment {
 }
 
 impl Plan {
-    pub(crate) fn new(description: &Description, outline: Outline) -> Self {
+    pub(crate) fn new(
+        description: &Description,
+        outline: Outline,
+        limits: BTreeMap<Resource, ResourceLimit>,
+    ) -> Self {
         let Outline { backend, guarantees, environment, steps } = outline;
         let policy = &description.policy;
         let network = &policy.network;
@@ -108,6 +127,11 @@ impl Plan {
             git: policy.git,
             gpu: policy.gpu,
             timeout_ms: description.timeout.map(|limit| limit.as_millis()),
+            limits,
+            administrator: policy
+                .ceiling
+                .as_ref()
+                .map(|ceiling| Administrator { file: text(&ceiling.file), keys: ceiling.keys() }),
             rules: policy.paths.iter().map(PathRule::new).collect(),
             network: Network {
                 access: network.open,
@@ -137,7 +161,7 @@ impl PathRule {
             path: text(&rule.path),
             access: rule.access,
             exists: rule.entry != Entry::Absent,
-            reason: rule.reason.to_string(),
+            reason: rule.why(),
             origin: rule.origin.to_string(),
             is_credential: rule.reason == Reason::Credentials,
         }

@@ -1,18 +1,21 @@
 //! A policy, and what it decides.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use hedgerow_backend::budget::{ResourceLimit, settle_budget};
 use hedgerow_backend::{Backend, Description, Guarantees};
 use hedgerow_policy::text::shell_word;
 use hedgerow_policy::{
-    Action, BackendName, Denial, Entry, Mode, Origin, Reason, Result, Sources, Use, real_path,
+    Action, BackendName, Denial, Entry, Mode, Origin, Reason, Resource, Result, Sources, Use,
+    real_path,
 };
 
-use crate::backend;
 use crate::prepare::tools::Caches;
 use crate::prepare::{self, CommandOptions};
+use crate::{backend, ceiling};
 
 /// Every back end leaves these usable, so no rule names them.
 const OPEN_DEVICES: [&str; 5] =
@@ -95,7 +98,7 @@ impl Policy {
         let rule =
             if self.resolved.network.open { "the network is on" } else { "allowed by your rule" };
         let denial = hedgerow_proxy::check(&self.resolved.network, target)?;
-        Ok(denial.map_or_else(|| Decision::allowed(target, rule), Decision::denied))
+        Ok(denial.map_or_else(|| Decision::allowed(target, rule), |it| self.denied(it)))
     }
 
     /// Whether a command could connect to a socket of the host's at `path`.
@@ -107,7 +110,7 @@ impl Policy {
         } else if self.resolved.network.sockets.iter().any(|allowed| path.starts_with(allowed)) {
             Decision::allowed(target, "allowed by your rule")
         } else {
-            Decision::refused(&target, "a socket of the host's", "--allow-socket")
+            self.refused(&target, "a socket of the host's", "--allow-socket")
         }
     }
 
@@ -120,11 +123,11 @@ impl Policy {
             return decision;
         }
         if let Some(denial) = self.resolved.paths.denial(usage, path) {
-            return Decision::denied(denial);
+            return self.denied(denial);
         }
         let rule = match self.resolved.paths.closest(path) {
             Some(rule) if rule.origin != Origin::Default => {
-                format!("{}, from {}", rule.reason, rule.origin)
+                format!("{}, from {}", rule.why(), rule.origin)
             }
             Some(rule) if usage != Use::Read => rule.reason.to_string(),
             _ => "not hidden".to_owned(),
@@ -132,7 +135,26 @@ impl Policy {
         Decision::allowed(target, rule)
     }
 
-    pub(crate) fn from_sources(sources: &Sources) -> Result<Self> {
+    /// A denial that `option`, given the path `target`, would lift.
+    pub(crate) fn refused(&self, target: &str, rule: &str, option: &str) -> Decision {
+        let remedy = format!("{option} {}", shell_word(target));
+        self.denied(Denial::new(Action::Connect, target, rule, remedy))
+    }
+
+    pub(crate) fn denied(&self, mut denial: Denial) -> Decision {
+        self.resolved.ceiling.iter().for_each(|ceiling| ceiling.review(&mut denial));
+        Decision { target: denial.target, rule: denial.rule, remedy: Some(denial.remedy) }
+    }
+
+    /// Each limit of the budget, and how firmly the back end would keep it.
+    pub(crate) fn settle_budget(&self) -> Result<BTreeMap<Resource, ResourceLimit>> {
+        settle_budget(&self.resolved, |resource| {
+            self.backend().budget_gap(&self.resolved, resource)
+        })
+    }
+
+    pub(crate) fn from_sources(mut sources: Sources) -> Result<Self> {
+        sources.ceiling = ceiling::load(&sources.environment)?;
         let resolved = sources.resolve()?;
         let caches = Caches::new(&resolved, &sources.environment);
         Ok(Self { resolved: resolved.into(), caches: caches.into(), backend: Arc::default() })
@@ -179,15 +201,5 @@ impl Decision {
 
     pub(crate) fn allowed(target: impl Into<String>, rule: impl Into<String>) -> Self {
         Self { target: target.into(), rule: rule.into(), remedy: None }
-    }
-
-    /// A denial that `option`, given the path `target`, would lift.
-    pub(crate) fn refused(target: &str, rule: &str, option: &str) -> Self {
-        let remedy = format!("{option} {}", shell_word(target));
-        Self::denied(Denial::new(Action::Connect, target, rule, remedy))
-    }
-
-    pub(crate) fn denied(denial: Denial) -> Self {
-        Self { target: denial.target, rule: denial.rule, remedy: Some(denial.remedy) }
     }
 }

@@ -31,7 +31,7 @@ impl Policy {
         // A command has processes of its own, but here these would be the agent's, with its keys.
         let process = path.strip_prefix("/proc").ok().and_then(|inside| inside.iter().next());
         if process.is_some_and(|name| name.as_encoded_bytes().iter().all(u8::is_ascii_digit)) {
-            return Decision::denied(Denial::new(
+            return self.denied(Denial::new(
                 Action::Read,
                 &*target,
                 "a process outside the sandbox",
@@ -39,7 +39,7 @@ impl Policy {
             ));
         }
         let denial = self.resolved.paths.denial(Use::Read, &path);
-        denial.map_or_else(|| Decision::allowed(target, "not hidden"), Decision::denied)
+        denial.map_or_else(|| Decision::allowed(target, "not hidden"), |it| self.denied(it))
     }
 
     /// Whether a tool of your own may change `path`. Unlike [`check_write`](Self::check_write),
@@ -51,14 +51,15 @@ impl Policy {
             return decision;
         }
         let path = real_path(&self.workspace().join(path));
-        denial_without_a_check(&self.resolved, &path).map_or(decision, Decision::denied)
+        denial_without_a_check(&self.resolved, &path).map_or(decision, |it| self.denied(it))
     }
 
     /// Whether a tool of your own may fetch `url`, read as a browser would read it. Only a rule
-    /// that denies the host counts, as such tools have approvals of their own. Nothing is looked up.
+    /// that denies the host counts, or the administrator's list, as such tools have approvals of
+    /// their own. Nothing is looked up.
     pub fn check_tool_fetch(&self, url: &str) -> Result<Decision> {
         let (network, allowed) = (&self.resolved.network, Decision::allowed(url, "not denied"));
-        if network.deny.is_empty() {
+        if network.deny.is_empty() && !network.ceiling.is_set() {
             return Ok(allowed);
         }
         let is_web = |url: &Url| ["http", "https", "ws", "wss"].contains(&url.scheme());
@@ -67,11 +68,19 @@ impl Policy {
         let parsed = parsed.map_err(|error| {
             Error::settings(format!("{url:?} is not a URL: {error}"), "give an http or https URL")
         })?;
+        let host = parsed.host_str().unwrap_or_default();
+        let asked = Target::parse(host, parsed.port_or_known_default().unwrap_or(443))?;
+        if let Some(denial) = network.ceiling.denial(&asked) {
+            return Ok(self.denied(denial));
+        }
+        // The other port need not be on the administrator's list, as long as it is not denied.
+        let mut network = network.clone();
+        network.ceiling.allow = None;
         // Tools turn http into https unasked.
         for port in parsed.port().map_or(vec![443, 80], |port| vec![port]) {
-            let target = Target::parse(parsed.host_str().unwrap_or_default(), port)?;
+            let target = Target::parse(host, port)?;
             if let Verdict::Denied(denial) = network.judge(&target) {
-                return Ok(Decision::denied(denial));
+                return Ok(self.denied(denial));
             }
         }
         Ok(allowed)
@@ -83,7 +92,7 @@ impl Policy {
         let limit = |rule: &Rule| PathLimit {
             path: rule.path.clone(),
             is_hidden: rule.access == Access::Hidden,
-            reason: rule.reason.to_string(),
+            reason: rule.why(),
         };
         rules.filter(|rule| rule.access != Access::Write).map(limit).collect()
     }
@@ -101,6 +110,7 @@ impl Policy {
         });
         self.mode() == Mode::WorkspaceWrite
             && !is_limited
+            && self.resolved.ceiling.as_ref().is_none_or(|ceiling| ceiling.admits_root(&root))
             && !self.resolved.folders.home.starts_with(&root)
     }
 }

@@ -1,10 +1,15 @@
 //! What a run tells its caller: how it ended, what held, and what was refused.
 
+use std::collections::BTreeMap;
+
+use hedgerow_backend::budget::{Account, Breach, ResourceLimit, Usage};
 use hedgerow_backend::{Ending, Guarantees};
-use hedgerow_policy::{BackendName, Denial, DenialLog, Hint, SetAside};
+use hedgerow_policy::{BackendName, Denial, DenialLog, Hint, Resource, SetAside};
 use serde::{Deserialize, Serialize};
 
 const TIMED_OUT: i32 = 124;
+/// As a shell tells of `SIGKILL`.
+const KILLED: i32 = 137;
 /// Commands seldom use this code, so callers can tell Hedgerow's failure from theirs.
 const FAILED: i32 = 125;
 
@@ -22,6 +27,15 @@ pub struct Report {
     pub signal: Option<i32>,
     /// Whether the time limit ended the command.
     pub timed_out: bool,
+    /// The resource that the command was ended for wanting too much of. A denial says more.
+    #[serde(default)]
+    pub exceeded: Option<Resource>,
+    /// Each limit on a resource, and how firmly it held.
+    #[serde(default)]
+    pub limits: BTreeMap<Resource, ResourceLimit>,
+    /// What the command used.
+    #[serde(default)]
+    pub usage: Usage,
     /// How well each part of the policy held.
     pub guarantees: Guarantees,
     /// What was refused: the weightiest first, and otherwise in the order first seen.
@@ -51,6 +65,9 @@ impl Report {
             exit_code,
             signal,
             timed_out,
+            exceeded: None,
+            limits: BTreeMap::new(),
+            usage: Usage::default(),
             guarantees,
             denials,
             denials_omitted,
@@ -59,13 +76,18 @@ impl Report {
         }
     }
 
-    /// Whether the command exited with 0 in time.
+    pub(crate) fn add_account(&mut self, Account { limits, spending }: &Account) {
+        self.limits.clone_from(limits);
+        (self.usage, self.exceeded) = (spending.usage, spending.breach.map(Breach::resource));
+    }
+
+    /// Whether the command exited with 0, in time and within its limits.
     pub fn success(&self) -> bool {
-        self.exit_code == Some(0) && !self.timed_out
+        self.exit_code == Some(0) && !self.timed_out && self.exceeded.is_none()
     }
 
     /// Ends this process as the command ended: with its code or by its signal, or with 124 after
-    /// the time limit.
+    /// the time limit. One that met another limit never counts as a success.
     pub fn exit_likewise(&self) -> ! {
         if self.timed_out {
             std::process::exit(TIMED_OUT);
@@ -73,6 +95,9 @@ impl Report {
         #[cfg(unix)]
         if let Some(signal) = self.signal {
             hedgerow_unix::end_by(signal);
+        }
+        if self.exit_code == Some(0) && self.exceeded.is_some() {
+            std::process::exit(KILLED);
         }
         std::process::exit(self.exit_code.unwrap_or(FAILED))
     }

@@ -5,7 +5,7 @@
 //! [`WorkspaceFile`], a profile, and the builder's own methods. Later layers win, and lists add up.
 
 pub use hedgerow_policy::{
-    EnvSettings, Folders, HistorySettings, HostRule, NetworkSettings, PatternMatches,
+    Budget, EnvSettings, Folders, HistorySettings, HostRule, NetworkSettings, PatternMatches,
     PatternSearch, Settings, WorkspaceFile, expand_path, looks_secret, parse_duration, parse_size,
     parse_toml, read_settings_text, real_path, real_workspace, write_atomically,
 };

@@ -2,13 +2,14 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use hedgerow_backend::budget::Gap;
 use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_backend::{Backend, Description, Launched, Outline, Request};
-use hedgerow_policy::{BackendName, Policy, Result};
+use hedgerow_policy::{BackendName, Policy, Resource, Result};
 
 #[cfg(target_os = "linux")]
 use crate::launch;
-use crate::plan::{Machine, Plan};
+use crate::plan::{Machine, Plan, budget};
 
 /// `namespaces`, or `landlock` where that is asked for or is all that the machine allows.
 pub struct Linux {
@@ -53,6 +54,7 @@ impl Backend for Linux {
         let machine = self.machine().clone();
         #[cfg(target_os = "linux")]
         let machine = launch::probe::with_own_streams(machine);
+        let machine = Machine { has_cgroup: has_cgroup(&description.policy), ..machine };
         let plan = Plan::new(description, &machine)?;
         Ok(Outline {
             backend: plan.backend,
@@ -73,6 +75,10 @@ impl Backend for Linux {
         Err(hedgerow_backend::foreign(self.requested))
     }
 
+    fn budget_gap(&self, policy: &Policy, resource: Resource) -> Gap {
+        budget::gap(policy, resource, has_cgroup(policy))
+    }
+
     #[cfg(target_os = "linux")]
     fn rehearse(&self, policy: &Policy) {
         if self.has_namespaces() {
@@ -90,4 +96,14 @@ impl Backend for Linux {
             |machine: &Machine| machine.no_supervisor.is_none() && !machine.is_enclosed;
         !self.has_namespaces() && !policy.unsupervised && is_supervised(&self.machine())
     }
+}
+
+#[cfg(target_os = "linux")]
+fn has_cgroup(policy: &Policy) -> bool {
+    crate::budget::cgroup::Site::find(&policy.budget).is_some()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_cgroup(_policy: &Policy) -> bool {
+    true
 }

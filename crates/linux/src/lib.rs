@@ -8,6 +8,8 @@
 
 mod backend;
 #[cfg(target_os = "linux")]
+mod budget;
+#[cfg(target_os = "linux")]
 mod helper;
 #[cfg(target_os = "linux")]
 mod holders;
@@ -26,3 +28,5 @@ mod sys;
 mod tree;
 
 pub use backend::Linux;
+#[cfg(target_os = "linux")]
+pub use launch::probe::is_inside_a_run;

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use hedgerow_backend::Ending;
+use hedgerow_backend::budget::Spending;
 use hedgerow_policy::{Change, Denial, Error};
 pub(crate) use hedgerow_unix::channel::{receive, send};
 pub(crate) use hedgerow_unix::run::Control;
@@ -34,6 +35,8 @@ pub(crate) struct Job {
     pub(crate) environment: BTreeMap<OsString, OsString>,
     pub(crate) current_dir: OsString,
     pub(crate) timeout: Option<Duration>,
+    /// The cgroup that was made for the command.
+    pub(crate) cgroup: Option<OsString>,
     /// The number that each descriptor has in the command.
     pub(crate) descriptors: Vec<i32>,
     pub(crate) ignores_sigpipe: bool,
@@ -75,7 +78,7 @@ pub(crate) enum Event {
     HostClient(u16),
     /// The programs that were still running when the command ended.
     LeftRunning(Vec<String>),
-    Ended(Ending),
+    Ended(Ending, Spending),
 }
 
 /// The socket to the caller, on which several threads report.

@@ -37,6 +37,24 @@ impl Processes {
         all.filter(move |process| self.contains(*process))
     }
 
+    /// Like [`Self::list`], at a cost that does not grow with the machine's other processes.
+    pub(crate) fn members(self) -> Vec<Pid> {
+        let is_among_others = self == Self::Descendants;
+        let Some(mut found) = is_among_others.then(|| children_of(process::getpid())).flatten()
+        else {
+            return self.list().collect();
+        };
+        let mut searched = 0;
+        while let Some(&parent) = found.get(searched) {
+            found.extend(children_of(parent).unwrap_or_default());
+            searched += 1;
+        }
+        // One that was orphaned during the search may have been found twice.
+        found.sort_unstable_by_key(|process| process.as_raw_pid());
+        found.dedup();
+        found
+    }
+
     /// The programs that they run, each once.
     pub(crate) fn programs(self) -> Vec<String> {
         // Most commands leave nothing behind, and this is quicker than a look at `/proc`.

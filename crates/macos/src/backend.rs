@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use hedgerow_backend::budget::{Gap, POLLED};
 use hedgerow_backend::checkup::Fallbacks;
-use hedgerow_backend::{Backend, Description, Launched, Outline, Request, foreign};
-use hedgerow_policy::{BackendName, Folders, Result};
+use hedgerow_backend::{Backend, Description, Launched, Level, Outline, Request, foreign};
+use hedgerow_policy::{BackendName, Folders, Policy, Resource, Result};
 
 use crate::plan::{Plan, shared_folders};
 use crate::system::System;
@@ -38,6 +39,17 @@ impl Backend for Seatbelt {
         true
     }
 
+    fn budget_gap(&self, _policy: &Policy, resource: Resource) -> Gap {
+        match resource {
+            Resource::Disk => Some((
+                Level::Partial,
+                "free space is measured many times a second, so a burst can pass it briefly, and \
+                 other programs' files count too",
+            )),
+            _ => POLLED,
+        }
+    }
+
     fn plan(&self, description: &Description) -> Result<Outline> {
         Plan::new(description, &self.0)?.outline(&description.policy)
     }
@@ -58,10 +70,7 @@ impl Backend for Seatbelt {
     }
 
     #[cfg(any(target_os = "macos", all(target_os = "linux", feature = "stand-in")))]
-    fn findings(
-        &self,
-        _policy: &hedgerow_policy::Policy,
-    ) -> Result<Vec<hedgerow_backend::checkup::Finding>> {
+    fn findings(&self, _policy: &Policy) -> Result<Vec<hedgerow_backend::checkup::Finding>> {
         Ok(crate::checkup::findings(&self.0, self.circumstances()))
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::{Action, Denial, Weight};
+use crate::{Action, Ceiling, Denial, Weight};
 
 /// Distinct denials kept for the report; the rest are only counted.
 const MOST_KEPT: usize = 1000;
@@ -18,6 +18,7 @@ type Listener = Arc<dyn Fn(&Denial) + Send + Sync>;
 pub struct DenialLog {
     seen: Arc<Mutex<Seen>>,
     listener: Option<Listener>,
+    ceiling: Option<Arc<Ceiling>>,
 }
 
 #[derive(Default)]
@@ -31,17 +32,24 @@ struct Seen {
 impl DenialLog {
     /// A log that also hands each denial, repeats included, to `listener`.
     pub fn with_listener(listener: Listener) -> Self {
-        Self { seen: Arc::default(), listener: Some(listener) }
+        Self { listener: Some(listener), ..Self::default() }
+    }
+
+    /// This log, where no remedy advises what `ceiling` forbids.
+    #[must_use]
+    pub fn under(self, ceiling: Option<Arc<Ceiling>>) -> Self {
+        Self { ceiling, ..self }
     }
 
     /// The same log, for a reader that should not keep the listener alive.
     #[must_use]
     pub fn without_listener(&self) -> Self {
-        Self { seen: Arc::clone(&self.seen), listener: None }
+        Self { listener: None, ..self.clone() }
     }
 
     /// Adds `denial`, or counts it if it is a repeat.
-    pub fn record(&self, denial: Denial) {
+    pub fn record(&self, mut denial: Denial) {
+        self.ceiling.iter().for_each(|ceiling| ceiling.review(&mut denial));
         if let Some(listener) = &self.listener {
             listener(&denial);
         }

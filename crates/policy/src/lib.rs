@@ -7,6 +7,8 @@
 
 #![forbid(unsafe_code)]
 
+mod budget;
+mod ceiling;
 mod denials;
 mod environment;
 mod error;
@@ -25,6 +27,8 @@ mod resolve;
 mod settings;
 pub mod text;
 
+pub use budget::{Budget, Resource};
+pub use ceiling::{ASK_THE_ADMINISTRATOR, Ceiling};
 pub use denials::DenialLog;
 pub use environment::Variables;
 pub use environment::secrets::looks_secret;
@@ -33,7 +37,7 @@ pub use folders::{Folders, same_variable, write_atomically};
 pub use git::lfs::LfsRepository;
 pub use hints::{Hint, HintKind, Withheld};
 pub use hosts::asking::{Answer, Ask};
-pub use hosts::{Host, HostRule, Target, Verdict};
+pub use hosts::{Host, HostCeiling, HostRule, Target, Verdict};
 pub use obeyed::grounds::Grounds;
 pub use obeyed::table::{is_rebuildable, protected_names};
 pub use obeyed::triggers::{Fingerprint, Suspect, fingerprints, suspects, template_fingerprints};

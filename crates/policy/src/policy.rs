@@ -3,11 +3,15 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Access, Error, Folders, HostRule, PathRules, Reason, Result, Rule, Variables};
+use crate::{
+    Access, Budget, Ceiling, Error, Folders, HostCeiling, HostRule, PathRules, Reason, Result,
+    Rule, Variables,
+};
 
 /// Declares a setting that is one of a few words, with its spelling stated once.
 macro_rules! words {
@@ -132,6 +136,8 @@ pub struct Network {
     pub allow: Vec<HostRule>,
     /// Hosts that it never lets through.
     pub deny: Vec<HostRule>,
+    /// The administrator's lists, which every host must pass as well.
+    pub ceiling: HostCeiling,
     /// Whether someone is asked about other hosts. Only [`Policy::asking`] sets it.
     pub asks: bool,
     /// Ports of the host's loopback that the command may reach.
@@ -179,6 +185,10 @@ pub struct Policy {
     pub backend: BackendName,
     /// How long the command may run.
     pub timeout: Option<Duration>,
+    /// How much of the machine it may use.
+    pub budget: Budget,
+    /// The administrator's policy, which all else here is within.
+    pub ceiling: Option<Arc<Ceiling>>,
     /// Whether graphics and compute devices are usable.
     pub gpu: bool,
     /// Descriptors to pass on besides the standard three.
@@ -243,6 +253,7 @@ impl Policy {
             vetted_configs: Vec::new(),
             mode: Mode::WorkspaceWrite,
             strict: false,
+            budget: Budget::default(),
             ..self.clone()
         }
     }

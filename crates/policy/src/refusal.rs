@@ -29,6 +29,8 @@ pub enum Action {
     Write,
     /// Reaching a host, port or socket.
     Connect,
+    /// Using more memory, processes or disk space than a run may.
+    Use,
 }
 
 impl fmt::Display for Action {
@@ -37,6 +39,7 @@ impl fmt::Display for Action {
             Self::Read => "read",
             Self::Write => "write",
             Self::Connect => "connect",
+            Self::Use => "use",
         })
     }
 }
@@ -51,7 +54,7 @@ pub enum Weight {
     /// It may be why the command failed.
     #[default]
     Ordinary,
-    /// A protected file of the project's did not change, so even a success may be half done.
+    /// A protected file of the project's did not change, or a limit was met, so even a success may be half done.
     Unfinished,
 }
 
@@ -61,7 +64,7 @@ pub enum Weight {
 pub struct Denial {
     /// What was tried.
     pub action: Action,
-    /// The path, `host:port` or socket.
+    /// The path, `host:port`, socket or amount.
     pub target: String,
     /// The rule that stopped it.
     pub rule: String,

@@ -42,6 +42,8 @@ impl Sources {
             cache: scratch.join("cache"),
             backend: latest.backend.unwrap_or_default(),
             timeout: latest.timeout,
+            budget: latest.limits.clone(),
+            ceiling: self.ceiling.clone().map(Into::into),
             gpu: latest.gpu.unwrap_or_default(),
             keep_fds: self.flags.keep_fds.clone(),
             strict: latest.strict.unwrap_or_default(),
@@ -58,6 +60,9 @@ impl Sources {
             workspace,
             folders,
         };
+        if let Some(ceiling) = &self.ceiling {
+            policy.network.ceiling = ceiling.hosts.clone();
+        }
         RuleBuilder::new(&mut policy, &layers).build(&self.environment, &own_files)?;
         self.add_environment(&mut policy, &layers)?;
         crate::redaction::finish(&mut policy, &self.environment);
@@ -117,13 +122,19 @@ impl Sources {
         }
         policy.environment =
             environment::build(&self.environment, &provided, &layers.list, has_defaults)?;
+        self.ceiling.iter().try_for_each(|it| it.drop_variables(&mut policy.environment))?;
         let dropped =
             self.environment.keys().filter(|name| !policy.environment.contains_key(*name));
         policy.dropped_variables = dropped.cloned().collect();
         let is_secret =
             |name: &&std::ffi::OsString| crate::looks_secret(name, &self.environment[*name]);
         let secrets = policy.dropped_variables.iter().filter(is_secret);
-        policy.dropped_secrets = secrets.map(|name| name.to_string_lossy().into_owned()).collect();
+        // A hint about one that the administrator drops would name an option that does nothing.
+        let mut passable: crate::Variables =
+            secrets.map(|name| (name.clone(), Default::default())).collect();
+        self.ceiling.iter().try_for_each(|ceiling| ceiling.drop_variables(&mut passable))?;
+        policy.dropped_secrets =
+            passable.keys().map(|name| name.to_string_lossy().into()).collect();
         for env in layers.list.iter().map(|layer| &layer.settings.env) {
             let passed = env.pass.iter().map(Into::into);
             policy.chosen_variables.extend(env.set.keys().cloned().chain(passed));

@@ -6,7 +6,9 @@
 
 #![cfg(unix)]
 
+pub mod administrator;
 pub mod channel;
+mod disk;
 mod program;
 pub mod reexecution;
 pub mod run;
@@ -14,8 +16,9 @@ mod sys;
 mod terminal;
 mod wrapper;
 
+pub use disk::disk_space;
 pub use program::{ending, exec_error, find_program, require_open};
-pub use sys::process::duplicate;
+pub use sys::process::{duplicate, usage_of_children};
 pub use terminal::Terminal;
 pub use wrapper::{
     FORWARDED_SIGNALS, Signals, end_by, raise_descriptor_limit, reclaim_terminal, stop_by,

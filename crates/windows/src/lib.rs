@@ -6,6 +6,8 @@
 #![cfg_attr(not(windows), allow(dead_code, reason = "only plans are made on other systems"))]
 
 mod acl;
+#[cfg(windows)]
+pub mod administrator;
 mod backend;
 mod command_line;
 mod file_system;

@@ -7,7 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use hedgerow_backend::Ending;
-use hedgerow_policy::{Mode, Settings};
+use hedgerow_policy::{Mode, Resource, Settings};
 use hedgerow_testkit::have;
 use hedgerow_testkit::with;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -86,6 +86,37 @@ fn the_time_limit_ends_a_command_that_ignores_signals() {
             request.description.timeout = Some(limit);
             assert_eq!(mac.run(request), Ending { timed_out: true, ..killed(libc::SIGKILL) });
         }
+    });
+}
+
+#[test]
+fn a_command_that_passes_a_limit_is_ended() {
+    if !has_tools() {
+        return;
+    }
+    on_a_mac(|mac| {
+        let script = "perl -e '$held = q(x) x 30e6; open F, q(>), q(f); print F $held; sleep 2' &
+            for i in 1 2 3 4 5 6; do sleep 2 & done; wait";
+        let run = |limits: &str| {
+            let mut request = mac.request(script);
+            let flags = Settings::parse(&format!("[limits]\n{limits}"), "flags".as_ref()).unwrap();
+            request.description.policy = mac.policy(flags);
+            let _ = std::fs::remove_file(mac.home.path("ws/f"));
+            let meter = request.meter.clone();
+            (mac.run(request), meter.account().spending)
+        };
+        for (limits, resource) in [
+            ("memory = '20M'", Resource::Memory),
+            ("processes = 4", Resource::Processes),
+            ("disk = '1M'", Resource::Disk),
+        ] {
+            let (ending, spending) = run(limits);
+            assert_eq!(ending, killed(libc::SIGKILL), "{limits}");
+            assert_eq!(spending.breach.unwrap().resource(), resource);
+        }
+        let (ending, spending) = run("memory = '200M'\nprocesses = 20");
+        assert_eq!((ending, spending.breach), (exited(0), None));
+        assert!(spending.usage.peak_memory_bytes.unwrap() > 30_000_000);
     });
 }
 

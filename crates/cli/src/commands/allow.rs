@@ -127,7 +127,10 @@ impl Permission {
                 flags.git = Some(*access);
                 Change::Set("git", access.to_string().into())
             }
-            Self::Host { host } => Change::Add("network.allow", host.to_string().into()),
+            Self::Host { host } => {
+                network.allow.push(host.clone());
+                Change::Add("network.allow", host.to_string().into())
+            }
             Self::HostPort { port } => {
                 network.host_ports.push(*port);
                 Change::Add("network.host_ports", i64::from(*port).into())
@@ -141,7 +144,10 @@ impl Permission {
                 Change::Set("network.access", true.into())
             }
             Self::Env { name } => Change::Add("env.pass", name.into()),
-            Self::Gpu => Change::Set("gpu", true.into()),
+            Self::Gpu => {
+                flags.gpu = Some(true);
+                Change::Set("gpu", true.into())
+            }
         })
     }
 }

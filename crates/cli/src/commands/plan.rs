@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use hedgerow::plan::{Access, Environment, Network, PathRule};
 use hedgerow::text::printable;
-use hedgerow::{Command, Result};
+use hedgerow::{Command, Resource, ResourceLimit, Result};
 
 use crate::options::PolicyOptions;
 use crate::output;
@@ -57,10 +57,12 @@ fn text(plan: &hedgerow::Plan) -> String {
     });
     let sections = [
         ("Policy", summary),
+        ("Administrator (no setting goes past this)", administrator_rows(plan)),
         ("Paths (the closest rule wins; with none, a path is read-only)", path_rows(&plan.rules)),
         ("Network", network_rows(&plan.network)),
         ("Environment", environment_rows(&plan.environment)),
         ("Guarantees", guarantees.collect()),
+        ("Limits", plan.limits.iter().map(limit_row).collect()),
         ("Steps", plan.steps.iter().map(|step| row(step.kind, &step.detail)).collect()),
         ("Notices", plan.notices.iter().map(|notice| row("notice", notice)).collect()),
     ];
@@ -68,6 +70,19 @@ fn text(plan: &hedgerow::Plan) -> String {
     let texts: Vec<_> =
         filled.map(|(title, rows)| format!("{title}\n{}", rows.join("\n"))).collect();
     texts.join("\n\n")
+}
+
+fn administrator_rows(plan: &hedgerow::Plan) -> Vec<String> {
+    let Some(administrator) = &plan.administrator else { return Vec::new() };
+    let keys = administrator.keys.iter().map(|(key, values)| {
+        row(key, if values.is_empty() { "none".to_owned() } else { values.join(", ") })
+    });
+    [row("file", &administrator.file)].into_iter().chain(keys).collect()
+}
+
+fn limit_row((resource, limit): (&Resource, &ResourceLimit)) -> String {
+    let note = limit.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default();
+    row(&resource.to_string(), format!("{}, {}{note}", resource.spell(limit.at_most), limit.level))
 }
 
 /// Most places of credentials are empty on any one machine, so those take one line.

@@ -28,7 +28,8 @@ Exit status:
   124  the time limit ended the command
   125  Hedgerow failed or refused
   126  the command cannot be executed
-  127  the command was not found";
+  127  the command was not found
+  137  it was ended for its use of memory, processes or disk";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -75,6 +76,9 @@ impl Run {
         set_aside::summary(&report).iter().for_each(say);
         if report.timed_out {
             self.tell("the time limit ended the command");
+        }
+        if let Some(resource) = report.exceeded {
+            self.tell(&format!("the command was ended for its use of {resource}"));
         }
         written?;
         report.exit_likewise()

@@ -45,6 +45,9 @@ pub(crate) fn describe(
     };
     caches.point(&mut description);
     add_variables(&mut description, &options.variables)?;
+    if let Some(ceiling) = &description.policy.ceiling {
+        ceiling.drop_variables(&mut description.environment)?;
+    }
     refuse_nul(&description)?;
     show_programs(&mut description);
     git::point(&mut description);

@@ -1,7 +1,7 @@
 //! Init: builds the sandbox around itself, in order, and starts the command in it.
 
 use std::ffi::{CString, OsStr, OsString};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -20,6 +20,7 @@ use super::inheritance::Inheritance;
 use super::mounting;
 use super::ports::Ports;
 use super::watch::Watch;
+use crate::budget::{Warden, cgroup};
 use crate::plan::{Reach, Supervision};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::supervisor::{
@@ -39,6 +40,7 @@ pub(super) struct Outside {
     pub(super) host_tables: Option<OwnedFd>,
     pub(super) published_by_others: Vec<u16>,
     pub(super) ledger: Option<Ledger>,
+    pub(super) cgroup: Option<cgroup::Controls>,
 }
 
 pub(super) fn run(
@@ -80,8 +82,10 @@ pub(super) fn run(
         .transpose()?;
     let is_supervisor = plan.supervision == Supervision::Own;
     let temp_entries = if is_supervisor { TempEntries::restore(&plan.limits) } else { Vec::new() };
-    let (command, listener) = start_command(&job, &inheritance, &confinement, &filter)
-        .inspect_err(|_| temp_entries.iter().for_each(TempEntries::put_away))?;
+    let mut warden = Warden::new(&job, processes, outside.cgroup);
+    let (command, listener) =
+        start_command(&job, &inheritance, &confinement, &filter, warden.cgroup_entrance())
+            .inspect_err(|_| temp_entries.iter().for_each(TempEntries::put_away))?;
     let run = listener.is_some().then(|| {
         Arc::new(
             SupervisedRun::new(terms, Audience::Caller(caller.clone()), outside.ledger)
@@ -92,7 +96,13 @@ pub(super) fn run(
     let prepare = |(listener, run): (Listener, Arc<SupervisedRun>)| -> std::io::Result<_> {
         let (tracing, redirects) = (TracingRequests::default(), ports.redirects.clone());
         let tracer = Tracer::new(tracing.clone(), &listener, Arc::clone(&run))?;
-        let surroundings = Surroundings { processes, tracing, host_tables, redirects };
+        let surroundings = Surroundings {
+            processes,
+            turnstile: warden.turnstile(),
+            tracing,
+            host_tables,
+            redirects,
+        };
         Ok((Supervisor::new(listener, run, surroundings)?, tracer))
     };
     let prepared = listener.zip(run.clone()).map(prepare).transpose();
@@ -101,10 +111,11 @@ pub(super) fn run(
         .map_err(failed("watch the command"))?;
     caller.tell(&Event::Started, &[]);
     inheritance.release();
-    let ending = watch.until_the_end(caller, &outside.keeper, ports, run.as_deref(), enclosing);
+    let ending =
+        watch.until_the_end(caller, &outside.keeper, ports, run.as_deref(), enclosing, &mut warden);
     run.iter().for_each(|run| run.remove_leftovers());
     let ending = ending.map_err(failed("start the supervisor"))?;
-    caller.tell(&Event::Ended(ending), &[]);
+    caller.tell(&Event::Ended(ending, warden.finish()), &[]);
     Ok(())
 }
 
@@ -124,6 +135,7 @@ fn start_command(
     inheritance: &Inheritance,
     confinement: &Confinement,
     filter: &[libc::sock_filter],
+    cgroup_entrance: Option<BorrowedFd>,
 ) -> std::result::Result<(Pid, Option<Listener>), Failure> {
     let plan = &job.plan;
     let mut capabilities = None;
@@ -161,6 +173,7 @@ fn start_command(
             (33, false),
         ],
         open_files: inheritance.open_files,
+        cgroup_entrance,
         capabilities,
         ruleset: confinement.ruleset.as_ref(),
         filter,
@@ -179,6 +192,7 @@ fn start_command(
             Error::refused("Landlock allows no more nested sandboxes", "nest fewer runs").into()
         }
         Stage::Landlock => failed("apply Landlock")(errno),
+        Stage::Cgroup => failed("enter the run's cgroup")(errno),
         Stage::Prepare => failed("start the command")(errno),
     })
 }

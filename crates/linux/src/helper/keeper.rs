@@ -12,6 +12,7 @@ use super::inheritance::Inheritance;
 use super::init::{self, Outside};
 use super::sharing::Membership;
 use super::{mounting, upkeep};
+use crate::budget::{cgroup, volunteer_for_the_oom_killer};
 use crate::plan::{Mount, Reach};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::sys::namespaces::{Namespaces, unshare};
@@ -21,6 +22,9 @@ use crate::tree::Processes;
 /// Returns in both the keeper and init, when that process is done.
 pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result<(), Failure> {
     let plan = &job.plan;
+    volunteer_for_the_oom_killer();
+    let cgroup = job.cgroup.as_ref().map(|path| cgroup::open(path.as_ref())).transpose();
+    let (cgroup, cgroup_remover) = cgroup.map_err(failed("open the run's cgroup"))?.unzip();
     let membership = Membership::open(plan);
     let mut shared_network = None;
     if plan.has_namespaces() {
@@ -32,9 +36,10 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
     let host_tables = format!("/proc/{}/net", Pid::as_raw(process::getppid()));
     let (link, inits_link) = UnixStream::pair().map_err(failed("create a socket"))?;
     let Some(init) = sys::process::fork().map_err(failed("start a process"))? else {
-        drop(link);
+        drop((link, cgroup_remover));
         let outside = Outside {
             keeper: inits_link,
+            cgroup,
             host_tables: rustix::fs::open(
                 host_tables,
                 OFlags::PATH | OFlags::CLOEXEC,
@@ -68,6 +73,7 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
     drop(membership);
     let _ = process::waitpid(Some(init), WaitOptions::empty());
     Processes::Descendants.end();
+    cgroup_remover.into_iter().for_each(cgroup::Remover::remove);
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! Init's life once the command runs: reaping, signals, the time limit and connections.
+//! Init's life once the command runs: reaping, signals, the time limit, the budget and connections.
 
 use std::cell::Cell;
 use std::os::fd::{AsFd, OwnedFd};
@@ -14,6 +14,7 @@ use rustix::net::RecvFlags;
 use rustix::process::{self, Pid, WaitOptions};
 
 use super::ports::Ports;
+use crate::budget::Warden;
 use crate::protocol::{Caller, Control, Event};
 use crate::supervisor::{self, SupervisedRun, Supervisor, Tracer};
 use crate::sys::process::group_of;
@@ -72,6 +73,7 @@ impl Watch {
         mut ports: Ports,
         run: Option<&SupervisedRun>,
         enclosing: Option<OwnedFd>,
+        warden: &mut Warden,
     ) -> std::io::Result<Ending> {
         let pass_on = |ports: &Ports| {
             ports.hand_over(caller, run);
@@ -85,6 +87,7 @@ impl Watch {
                 .keep_time()
                 .into_iter()
                 .chain(retry)
+                .chain([warden.keep_time(self.command)])
                 .chain(self.tracer.as_mut().and_then(Tracer::keep_time))
                 .min()
                 .and_then(|wait| Timespec::try_from(wait).ok());

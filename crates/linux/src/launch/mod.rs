@@ -7,13 +7,15 @@ mod takeover;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use hedgerow_backend::budget::settle_budget;
 use hedgerow_backend::{Launched, Request};
 use hedgerow_policy::{Error, Result};
 use hedgerow_unix::channel::MOST_DESCRIPTORS;
 use rustix::fs::FileType;
 
 use self::helper_process::Helper;
-use crate::plan::{Machine, Plan, Supervision};
+use crate::budget::cgroup::{Cgroup, Site};
+use crate::plan::{Machine, Plan, Supervision, budget};
 use crate::protocol::{Failure, Job, Orders};
 use crate::sys::descriptors;
 
@@ -31,6 +33,11 @@ pub(crate) fn launch(
     loop {
         let description = &request.description;
         let policy = &*description.policy;
+        let cgroup = Site::find(&policy.budget).and_then(|site| site.make(&policy.budget).ok());
+        machine.has_cgroup = cgroup.is_some();
+        // A cgroup that seemed to be within reach may not have been.
+        request.meter.account().limits =
+            settle_budget(policy, |resource| budget::gap(policy, resource, machine.has_cgroup))?;
         let plan = Plan::new(description, &machine)?;
         let (backend, guarantees) = (plan.backend, plan.guarantees(policy)?);
         // The caller knows of the case that the user asked for.
@@ -44,11 +51,13 @@ pub(crate) fn launch(
             arguments: description.arguments.clone(),
             current_dir: description.current_dir.clone().into(),
             timeout: description.timeout,
+            cgroup: cgroup.as_ref().map(|cgroup| cgroup.path().into()),
             descriptors: numbers.clone(),
             ignores_sigpipe: takeover::began_ignoring_sigpipe(),
         };
         match Helper::start(policy, Orders::Run(Box::new(job)), &files, request.is_foreground)? {
             Ok(helper) => {
+                cgroup.into_iter().for_each(Cgroup::leave_to_the_keeper);
                 return Ok(Launched {
                     backend,
                     guarantees,

@@ -118,3 +118,8 @@ fn terminal_path(stream: &BorrowedFd) -> Option<PathBuf> {
     let (named, held) = (rustix::fs::stat(&path).ok()?, rustix::fs::fstat(stream).ok()?);
     ((named.st_dev, named.st_ino) == (held.st_dev, held.st_ino)).then_some(path)
 }
+
+/// Whether a supervised run encloses this process. Unlike a variable, a user cannot just set that.
+pub fn is_inside_a_run() -> bool {
+    sys::process::has_supervisor()
+}

@@ -32,7 +32,10 @@ fn listen(run: &RunHandle, request: &Request) -> Option<Result<Ending>> {
         let (event, descriptors) = protocol::receive(run.socket()).ok()?;
         let mut connections = descriptors.into_iter().map(TcpStream::from);
         match (event, connections.next(), connections.next()) {
-            (Event::Ended(ending), ..) => return Some(Ok(ending)),
+            (Event::Ended(ending, spending), ..) => {
+                request.meter.record(spending);
+                return Some(Ok(ending));
+            }
             (Event::Failed(Failure::Fatal(error)), ..) => return Some(Err(error)),
             (Event::LeftRunning(programs), ..) => request.denials.record_ended(programs),
             (Event::Denied(denial), ..) => request.denials.record(denial),

@@ -1,5 +1,6 @@
 //! What the helper is to do, as plain data made by portable code.
 
+pub(crate) mod budget;
 mod environment;
 mod grants;
 mod guarantees;
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use hedgerow_backend::Description;
+use hedgerow_backend::budget::Amounts;
 use hedgerow_policy::text::{self, os_list};
 use hedgerow_policy::{Access, BackendName, Error, Network, PathRules, Policy, Result, TempStore};
 use serde::{Deserialize, Serialize};
@@ -61,6 +63,8 @@ pub(crate) struct Machine {
     /// Whether `pidfd_getfd` works, which a container's default filter prevents.
     pub(crate) takes_descriptors: bool,
     pub(crate) is_root: bool,
+    /// Whether the run can have a cgroup of its own. Only a budget has that looked into.
+    pub(crate) has_cgroup: bool,
     /// The device of the terminal on a standard stream.
     pub(crate) terminal: Option<PathBuf>,
     pub(crate) has_socket_as_stream: bool,
@@ -75,6 +79,7 @@ impl Machine {
         is_enclosed: false,
         takes_descriptors: true,
         is_root: false,
+        has_cgroup: false,
         terminal: None,
         has_socket_as_stream: false,
     };
@@ -126,6 +131,10 @@ pub(crate) struct Limits {
     pub(crate) temp_stores: Vec<TempStore>,
     pub(crate) landlock: u32,
     pub(crate) takes_descriptors: bool,
+    /// Whether it keeps the budget's limit on processes, for want of a cgroup.
+    pub(crate) counts_processes: bool,
+    /// Whether it counts the disk space that is taken without writing.
+    pub(crate) counts_reservations: bool,
 }
 
 /// One run's confinement.
@@ -136,6 +145,9 @@ pub(crate) struct Plan {
     pub(crate) is_confined: bool,
     pub(crate) supervision: Supervision,
     pub(crate) limits: Limits,
+    pub(crate) budget: Amounts,
+    /// Whether a cgroup keeps the budget's limits on memory and processes.
+    pub(crate) has_cgroup: bool,
     /// Empty unless the run has namespaces.
     pub(crate) mounts: Vec<Mount>,
     pub(crate) grants: Vec<Grant>,
@@ -194,7 +206,11 @@ impl Plan {
                 temp_stores: Vec::new(),
                 landlock: machine.landlock,
                 takes_descriptors: machine.takes_descriptors,
+                counts_processes: policy.budget.processes.is_some() && !machine.has_cgroup,
+                counts_reservations: policy.budget.disk.is_some(),
             },
+            budget: policy.budget.iter().collect(),
+            has_cgroup: machine.has_cgroup,
             mounts: Vec::new(),
             grants: Vec::new(),
             leaves_names_to_mounts: false,

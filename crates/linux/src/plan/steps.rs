@@ -1,6 +1,7 @@
 //! A plan in words, for `hedgerow plan`.
 
 use hedgerow_backend::Step;
+use hedgerow_policy::Resource;
 use hedgerow_policy::text::shown;
 
 use super::grants::Rights;
@@ -39,6 +40,14 @@ impl Plan {
                 "refuse other ABIs, io_uring, new namespaces, key rings and typing into terminals"
                     .into(),
             );
+        }
+        for (&resource, &most) in &self.budget {
+            let keeper = match resource {
+                Resource::Memory | Resource::Processes if self.has_cgroup => "cgroup",
+                Resource::Processes if self.supervision == Supervision::Own => "supervisor",
+                _ => "watchdog",
+            };
+            add(keeper, format!("limit {resource} to {}", resource.spell(most)));
         }
         match self.supervision {
             Supervision::Own => add(

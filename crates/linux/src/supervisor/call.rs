@@ -12,6 +12,7 @@ use super::signals::requests::TracingRequests;
 use super::thread::Thread;
 use super::umask::{Umask, UmaskGuard};
 use super::unsettled_binds::UnsettledBinds;
+use crate::budget::Turnstile;
 use crate::plan::Limits;
 use crate::sys::landlock::Ruleset;
 use crate::sys::seccomp::Listener;
@@ -20,6 +21,8 @@ use crate::tree::Processes;
 /// What init knows of the run's place on the machine.
 pub(crate) struct Surroundings {
     pub(crate) processes: Processes,
+    /// There where a budget has a use for it.
+    pub(crate) turnstile: Option<Arc<Turnstile>>,
     pub(crate) tracing: TracingRequests,
     /// To tell a port that the sandbox shuts out from one that is closed.
     pub(crate) host_tables: Option<HostTables>,

@@ -26,6 +26,8 @@ pub(super) fn dispatch(call: &Call, operation: Operation, scopes: &Scopes) -> Re
         Operation::Send(socket, message, flags) => call.send(socket, message, flags),
         Operation::Kill { process, signal } => call.kill(process, signal),
         Operation::Affect(process) => call.affect(process),
+        Operation::Multiply => call.multiply(),
+        Operation::Reserve(bytes) => Ok(call.reserve(bytes)),
         Operation::SetForeground { terminal, group } => call.set_foreground(terminal, group),
         Operation::SetSignalling { file, request } => call.set_signalling(file, request),
         Operation::SetSignalAction { signal, action } => Ok(call.set_signal_action(signal, action)),

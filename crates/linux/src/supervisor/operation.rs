@@ -125,6 +125,10 @@ pub(super) enum Operation {
     },
     /// Any other call that acts on one process or thread.
     Affect(i32),
+    /// Starting a process or a thread.
+    Multiply,
+    /// `fallocate`, for this many bytes.
+    Reserve(u64),
     /// `tcsetpgrp`.
     SetForeground {
         terminal: i32,

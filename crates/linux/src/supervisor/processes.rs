@@ -1,4 +1,5 @@
-//! Keeping signals, process settings and System V objects within the run.
+//! Keeping signals, process settings and System V objects within the run, and the run within
+//! its budget.
 
 use std::io::IsTerminal;
 
@@ -22,6 +23,16 @@ impl Call<'_> {
             return Ok(Reply::Continue);
         }
         group_of(Some(process)).and(Err(Errno::PERM))
+    }
+
+    pub(super) fn multiply(&self) -> Result<Reply> {
+        self.surroundings.turnstile.iter().try_for_each(|turnstile| turnstile.admit())?;
+        Ok(Reply::Continue)
+    }
+
+    pub(super) fn reserve(&self, bytes: u64) -> Reply {
+        self.surroundings.turnstile.iter().for_each(|it| it.note_reservation(bytes));
+        Reply::Continue
     }
 
     pub(super) fn kill(&self, process: i32, signal: i32) -> Result<Reply> {

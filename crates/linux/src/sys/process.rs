@@ -73,3 +73,13 @@ pub(crate) fn group_of(process: Option<Pid>) -> Result<usize> {
     // SAFETY: takes no pointer.
     checked(unsafe { libc::getpgid(Pid::as_raw(process)) })
 }
+
+/// Whether two processes have one address space. False where the kernel does not tell.
+pub(crate) fn shares_memory(one: Pid, other: Pid) -> bool {
+    const KCMP_VM: usize = 1;
+    // SAFETY: this kind of comparison takes no pointer.
+    unsafe {
+        libc::syscall(libc::SYS_kcmp, one.as_raw_pid(), other.as_raw_pid(), KCMP_VM, 0usize, 0usize)
+            == 0
+    }
+}

@@ -4,7 +4,7 @@
 //! seccomp listener, and any failure, come back without a call that the filter would hold.
 
 use std::ffi::{CString, c_char, c_void};
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, Signal};
@@ -23,6 +23,8 @@ pub(crate) struct Command<'a> {
     /// Signals that the helper changed, and whether the command ignores each.
     pub(crate) dispositions: &'a [(i32, bool)],
     pub(crate) open_files: Rlimit,
+    /// The `cgroup.procs` of the cgroup to enter.
+    pub(crate) cgroup_entrance: Option<BorrowedFd<'a>>,
     pub(crate) capabilities: Option<CapabilitySets>,
     pub(crate) ruleset: Option<&'a Ruleset>,
     pub(crate) filter: &'a [libc::sock_filter],
@@ -33,6 +35,7 @@ pub(crate) struct Command<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
     Prepare,
+    Cgroup,
     Landlock,
     Seccomp,
     Execute,
@@ -106,6 +109,9 @@ impl Shared<'_> {
         // Should both of the helper's processes be killed at once.
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
             .map_err(at(Stage::Prepare))?;
+        if let Some(entrance) = command.cgroup_entrance {
+            rustix::io::write(entrance, b"0").map_err(at(Stage::Cgroup))?;
+        }
         if let Some(capabilities) = command.capabilities {
             rustix::thread::set_capabilities(None, capabilities).map_err(at(Stage::Prepare))?;
         }

@@ -41,7 +41,8 @@ impl Mark {
     ) -> bool {
         let start = Instant::now();
         loop {
-            let targets: Vec<_> = self.members().into_iter().filter(needs_it).collect();
+            let targets: Vec<_> =
+                self.among(sys::processes()).into_iter().filter(needs_it).collect();
             let mut out_of_reach = 0;
             for Process { id, .. } in &targets {
                 // One that has just ended counts as reached: it may have left a child.
@@ -56,11 +57,10 @@ impl Mark {
     }
 
     /// The marked processes, this helper's children, and all that descends from either.
-    fn members(self) -> Vec<Process> {
+    pub(super) fn among(self, all: Vec<Process>) -> Vec<Process> {
         let helper = Some(getpid());
-        let (mut found, mut others): (Vec<_>, Vec<_>) = sys::processes()
-            .into_iter()
-            .partition(|process| process.parent == helper || self.is_on(process.id));
+        let (mut found, mut others): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|process| process.parent == helper || self.is_on(process.id));
         let mut searched = 0;
         while let Some(parent) = found.get(searched).map(|process| process.id) {
             found.extend(others.extract_if(.., |process| process.parent == Some(parent)));

@@ -7,6 +7,7 @@
 //! ```
 
 mod descriptors;
+mod gauge;
 mod helper;
 mod log;
 mod members;
@@ -24,7 +25,7 @@ use std::os::unix::fs::DirBuilderExt;
 
 use hedgerow_backend::{Blank, Description, Launched, Request, Tree};
 use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{BackendName, Error, Policy, Result};
+use hedgerow_policy::{Access, BackendName, Entry, Error, Policy, Result};
 use hedgerow_unix::{channel, reexecution};
 use tempfile::NamedTempFile;
 
@@ -71,13 +72,18 @@ pub(crate) fn launch(system: &System, request: Request) -> Result<Launched> {
     }
     chain.push(executable.into());
 
+    let roots =
+        rules.iter().filter(|rule| rule.access == Access::Write && rule.entry != Entry::File);
+    let outputs = descriptors::outputs(&descriptors);
+    let beside_outputs = outputs.iter().filter(|it| it.is_file()).filter_map(|it| it.parent());
+    let disks = roots.map(|root| &*root.path).chain(beside_outputs).map(Into::into).collect();
     let log = mark.is_confined.then(|| Reader::new(&system.log, mark.tag, rules, request.denials));
     let sweeper = Sweeper::start(mark, log)?;
     let complaints = tempfile::tempfile().map_err(failed("make a temporary file"))?;
     let (to_starter, starters_end) = channel::pair().map_err(failed("make a socket"))?;
-    let job = parent::Job { mark, chain, timeout };
+    let job = parent::Job { mark, chain, timeout, budget: policy.budget.iter().collect(), disks };
     let parent = Parent::start(&job, starters_end.into(), &complaints)?;
-    let tree = running::watch(parent, sweeper, request.proxy, request.on_stop)?;
+    let tree = running::watch(parent, sweeper, request.proxy, request.meter, request.on_stop)?;
 
     let command = starter::Job { program, arguments, current_dir, environment };
     match starter::hand_over(to_starter, &command, descriptors) {

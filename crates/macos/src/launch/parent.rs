@@ -1,5 +1,5 @@
-//! The command's parent, which stays outside the sandbox. It keeps the time limit, passes on
-//! signals and ends the tree.
+//! The command's parent, which stays outside the sandbox. It keeps the time limit and the budget,
+//! passes on signals and ends the tree.
 //!
 //! It shares the caller's process group, as the command does. So a signal that it receives
 //! went to the whole group, and need not be forwarded.
@@ -15,6 +15,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use hedgerow_backend::Ending;
+use hedgerow_backend::budget::{Amounts, Breach, Spending, Watchdog};
 use hedgerow_policy::Result;
 use hedgerow_policy::text::shown;
 use hedgerow_unix::run::Control;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 
+use super::gauge::FootprintGauge;
 use super::helper::{self, failed};
 use super::members::Mark;
 use crate::sbpl::Tag;
@@ -46,6 +48,9 @@ pub(super) struct Job {
     /// The command line that leads to the starter.
     pub(super) chain: Vec<OsString>,
     pub(super) timeout: Option<Duration>,
+    pub(super) budget: Amounts,
+    /// Folders on the disks that the command can write to.
+    pub(super) disks: Vec<OsString>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +60,7 @@ pub(super) enum Event {
     /// The answer to [`Control::Pause`]: whether every process has stopped.
     Paused(bool),
     /// The whole tree is gone.
-    Ended(Ending),
+    Ended(Ending, Spending),
 }
 
 /// The library's hold on a parent.
@@ -89,6 +94,7 @@ pub(super) fn run() -> io::Result<()> {
     let (job, _): (Job, _) = channel::receive(&socket)?;
     let (read, write) = UnixStream::pair()?;
     let mut signals = SignalDelivery::with_pipe(read, write, SignalOnly, [libc::SIGCHLD])?;
+    let watchdog = Watchdog::new(job.budget.clone(), FootprintGauge::new(job.mark, &job.disks));
     let command = start(&job)?;
     // Only now, so that the command inherits what the caller ignores.
     FORWARDED_SIGNALS.into_iter().try_for_each(|signal| signals.handle().add_signal(signal))?;
@@ -98,15 +104,25 @@ pub(super) fn run() -> io::Result<()> {
     channel::send(&socket, &(), &[])?;
 
     let deadline = job.timeout.and_then(|limit| Instant::now().checked_add(limit));
-    let mut watch =
-        Watch { socket, signals, heard: Vec::new(), paused: None, command, mark: job.mark };
+    let mut watch = Watch {
+        socket,
+        signals,
+        heard: Vec::new(),
+        paused: None,
+        command,
+        mark: job.mark,
+        watchdog,
+        breach: None,
+    };
     let ending = watch.until_end(caller, deadline);
     job.mark.kill_all();
     if matches!(process::waitpid(Some(command), WaitOptions::NOHANG), Ok(None)) {
         // The search finds nothing if the list of processes is withheld.
         send(command, Signal::KILL);
     }
-    watch.tell(&Event::Ended(ending?))
+    let (largest_process, processor_time) = hedgerow_unix::usage_of_children().unzip();
+    let peak_memory = largest_process.max(Some(watch.watchdog.peak_memory()));
+    watch.tell(&Event::Ended(ending?, Spending::new(peak_memory, processor_time, watch.breach)))
 }
 
 fn start(job: &Job) -> io::Result<Pid> {
@@ -135,16 +151,25 @@ struct Watch {
     paused: Option<HashSet<Pid>>,
     command: Pid,
     mark: Mark,
+    watchdog: Watchdog<FootprintGauge>,
+    breach: Option<Breach>,
 }
 
 impl Watch {
     /// Returns how the command has ended, or how it is about to.
     fn until_end(&mut self, caller: Option<Pid>, deadline: Option<Instant>) -> io::Result<Ending> {
         let mut is_wanted = true;
+        let mut next_look = Instant::now() + self.watchdog.first_pause();
         loop {
             self.listen();
             if let Some(status) = self.reap()? {
                 return Ok(hedgerow_unix::ending(status, false));
+            }
+            if next_look <= Instant::now() {
+                match self.watchdog.look() {
+                    Ok(pause) => next_look = Instant::now() + pause,
+                    Err(breach) => (self.breach, is_wanted) = (Some(breach), false),
+                }
             }
             let left = deadline.map(|end| end.saturating_duration_since(Instant::now()));
             let timed_out = left == Some(Duration::ZERO);
@@ -155,7 +180,8 @@ impl Watch {
                 // Job control may have continued the group.
                 self.mark.stop_all(paused);
             }
-            if self.await_order(left.map_or(HEARTBEAT, |left| left.min(HEARTBEAT)))? {
+            let pause = next_look.saturating_duration_since(Instant::now()).min(HEARTBEAT);
+            if self.await_order(left.map_or(pause, |left| left.min(pause)))? {
                 is_wanted = self.obey(Control::receive(&self.socket))?;
             }
         }

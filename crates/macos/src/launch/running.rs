@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hedgerow_backend::Ending;
+use hedgerow_backend::budget::Meter;
 use hedgerow_policy::Result;
 use hedgerow_proxy::Proxy;
 use hedgerow_unix::channel;
@@ -17,6 +18,7 @@ pub(super) fn watch(
     Parent { mut process, socket }: Parent,
     sweeper: Sweeper,
     proxy: Proxy,
+    meter: Meter,
     on_stop: Option<OnStop>,
 ) -> Result<Arc<RunHandle>> {
     RunHandle::watch(socket, move |run| {
@@ -24,7 +26,10 @@ pub(super) fn watch(
             match channel::receive(run.socket()).map(|(event, _)| event) {
                 Ok(Event::Stopped(signal)) => on_stop.iter().for_each(|hear| hear(signal)),
                 Ok(Event::Paused(is_still)) => run.hear_paused(is_still),
-                Ok(Event::Ended(ending)) => break ending,
+                Ok(Event::Ended(ending, spending)) => {
+                    meter.record(spending);
+                    break ending;
+                }
                 // The parent has died, so the sweeper is about to kill the command.
                 Err(_) => break Ending { signal: Some(libc::SIGKILL), ..Ending::default() },
             }

@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{mem, ptr};
 
+use hedgerow_backend::budget::Pool;
 use hedgerow_policy::Reason;
 use rustix::process::Pid;
 
-use super::Process;
+use super::{Process, ProcessUse};
 
 const FILTER_NONE: c_int = 0;
 const FILTER_GLOBAL_NAME: c_int = 2;
@@ -72,7 +73,45 @@ fn process(id: libc::pid_t) -> Option<Process> {
         return None;
     }
     let parent = info.pbsi_ppid.try_into().ok().and_then(Pid::from_raw);
-    Some(Process { id: Pid::from_raw(id)?, parent, is_stopped: info.pbsi_status == libc::SSTOP })
+    Some(Process {
+        id: Pid::from_raw(id)?,
+        parent,
+        is_stopped: info.pbsi_status == libc::SSTOP,
+        is_users: info.pbsi_ruid == rustix::process::getuid().as_raw(),
+    })
+}
+
+pub(crate) fn use_of(id: Pid) -> Option<ProcessUse> {
+    // SAFETY: the structure holds only integers, so all zeroes is a value.
+    let mut info: libc::rusage_info_v4 = unsafe { mem::zeroed() };
+    // SAFETY: the call writes the structure of this version, whatever its signature suggests.
+    let result = unsafe {
+        libc::proc_pid_rusage(id.as_raw_pid(), libc::RUSAGE_INFO_V4, (&raw mut info).cast())
+    };
+    let written = info.ri_logical_writes.max(info.ri_diskio_byteswritten);
+    (result == 0).then_some(ProcessUse { footprint: info.ri_phys_footprint, written })
+}
+
+/// The machine's memory, and the part that macOS counts as available.
+pub(crate) fn memory() -> Option<Pool> {
+    let number = |name: &CStr| {
+        // A shorter number fills the low end.
+        let (mut value, mut length) = (0_u64, size_of::<u64>());
+        // SAFETY: the name is terminated, `value` is as long as the call is told, and nothing is set.
+        let result = unsafe {
+            libc::sysctlbyname(
+                name.as_ptr(),
+                (&raw mut value).cast(),
+                &mut length,
+                ptr::null_mut(),
+                0,
+            )
+        };
+        (result == 0).then_some(value)
+    };
+    let total = number(c"hw.memsize")?;
+    let percent = number(c"kern.memorystatus_level").unwrap_or(100);
+    Some(Pool { total, free: total / 100 * percent.min(100) })
 }
 
 /// The arguments and variables that the process `id` started with, as far as macOS shows them.

@@ -22,6 +22,15 @@ pub(crate) struct Process {
     pub(crate) id: Pid,
     pub(crate) parent: Option<Pid>,
     pub(crate) is_stopped: bool,
+    /// Whether it is this user's.
+    pub(crate) is_users: bool,
+}
+
+/// What one process uses, in bytes.
+pub(crate) struct ProcessUse {
+    /// Its memory, what is compressed or in swap included.
+    pub(crate) footprint: u64,
+    pub(crate) written: u64,
 }
 
 /// Blocks signals on this thread until it is dropped there.

@@ -85,13 +85,13 @@ fn check(name: &OsStr, value: &OsStr) -> Result<()> {
 }
 
 /// Patterns of names, in which only `*` is special.
-struct Patterns<'a> {
+pub(crate) struct Patterns<'a> {
     list: &'a [String],
     set: GlobSet,
 }
 
 impl<'a> Patterns<'a> {
-    fn new(list: &'a [String]) -> Result<Self> {
+    pub(crate) fn new(list: &'a [String]) -> Result<Self> {
         let glob = |pattern: &String| {
             let pieces = Vec::from_iter(pattern.split('*').map(globset::escape));
             let mut characters = Vec::from_iter(pieces.join("*").chars());
@@ -109,7 +109,7 @@ impl<'a> Patterns<'a> {
     }
 
     /// How much of `name` the most specific pattern that matches it spells out.
-    fn longest_match(&self, name: &OsStr) -> Option<usize> {
+    pub(crate) fn longest_match(&self, name: &OsStr) -> Option<usize> {
         let matching = self.set.matches(name).into_iter();
         matching.map(|index| self.list[index].replace('*', "").len()).max()
     }

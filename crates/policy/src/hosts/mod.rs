@@ -1,12 +1,14 @@
 //! Rules about hosts, and the decision that the proxy and `hedgerow check` share.
 
 pub(crate) mod asking;
+mod ceiling;
 mod ranges;
 mod rule;
 mod target;
 
 use std::net::IpAddr;
 
+pub use ceiling::HostCeiling;
 pub use rule::HostRule;
 pub use target::{Host, Target};
 
@@ -33,6 +35,9 @@ impl Network {
     /// Judges `target` as written. An unlisted name is never looked up, since the query
     /// itself would carry data out.
     pub fn judge(&self, target: &Target) -> Verdict {
+        if let Some(denial) = self.ceiling.denial(target) {
+            return Verdict::Denied(denial);
+        }
         if let Some(rule) = self.deny.iter().find(|rule| rule.forbids(target)) {
             return Verdict::Denied(denied_by(rule, target));
         }
@@ -56,7 +61,11 @@ impl Network {
         if let Some(rule) = self.deny.iter().find(|rule| rule.forbids(&resolved)) {
             return Some(denied_by(rule, target));
         }
-        let class = ranges::class(address, own)?;
+        let class = ranges::class(address, own);
+        if let Some(denial) = self.ceiling.address_denial(target, address, class.is_some()) {
+            return Some(denial);
+        }
+        let class = class?;
         let is_named = self.open
             || self.is_host_port(&resolved)
             || self.allow.iter().any(|rule| rule.names(address, target.port));

@@ -66,6 +66,29 @@ impl HostRule {
             }
     }
 
+    /// Whether this rule matches all that `other` does.
+    pub(super) fn includes(&self, other: &Self) -> bool {
+        self.port.is_none_or(|port| other.port == Some(port)) && self.has_hosts_of(other)
+    }
+
+    /// Whether some target or address matches both rules.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        other.port.is_none_or(|port| self.has_port(port))
+            && (self.has_hosts_of(other) || other.has_hosts_of(self))
+    }
+
+    fn has_hosts_of(&self, other: &Self) -> bool {
+        match (&self.hosts, &other.hosts) {
+            (Hosts::Any, _) => true,
+            (_, Hosts::One(host)) => {
+                self.covers(&Target { host: host.clone(), port: self.port.unwrap_or_default() })
+            }
+            (Hosts::Below(ending), Hosts::Below(longer)) => longer.ends_with(ending),
+            (Hosts::Range(range), Hosts::Range(inner)) => range.contains(inner),
+            _ => false,
+        }
+    }
+
     fn has_port(&self, port: u16) -> bool {
         self.port.is_none_or(|only| only == port)
     }

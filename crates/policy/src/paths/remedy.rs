@@ -5,7 +5,7 @@ use std::path::{MAIN_SEPARATOR_STR, Path};
 use super::rules::{Access, Entry, GIT_CONTROL, PathRules, Reason, Rule, Use};
 use crate::remedies::{is_probe, none_is_safe};
 use crate::text::shell_word;
-use crate::{Action, Denial, Weight};
+use crate::{ASK_THE_ADMINISTRATOR, Action, Denial, Origin, Weight};
 
 /// Outside the roots, programs run or obey what is at or below a path that ends like these.
 #[rustfmt::skip]
@@ -76,6 +76,7 @@ impl PathRules {
             return ("outside the writable roots".to_owned(), self.opening(usage, path, changed));
         };
         let remedy = match rule.reason {
+            _ if rule.origin == Origin::Administrator => ASK_THE_ADMINISTRATOR.to_owned(),
             Reason::Credentials | Reason::Hedgerow if usage == Use::Read && !is_public(path) => {
                 none_is_safe(format!("{} would show a credential", option("--read", path)))
             }
@@ -105,7 +106,7 @@ impl PathRules {
                 none_is_safe(format!("{} {RUNS_CODE}", option("--write", opened)))
             }
         };
-        (rule.reason.to_string(), remedy)
+        (rule.why(), remedy)
     }
 
     /// The root that would allow a use of `path` which takes writing to `changed`.

@@ -122,6 +122,8 @@ pub enum Origin {
     Default,
     /// The user, in the place that this names: a file, a profile or the flags.
     User(String),
+    /// The administrator's policy.
+    Administrator,
 }
 
 impl fmt::Display for Origin {
@@ -129,6 +131,7 @@ impl fmt::Display for Origin {
         f.pad(match self {
             Self::Default => "default",
             Self::User(place) => place,
+            Self::Administrator => "the administrator",
         })
     }
 }
@@ -147,6 +150,19 @@ pub struct Rule {
     pub reason: Reason,
     /// Who asked for it.
     pub origin: Origin,
+}
+
+impl Rule {
+    /// Why it exists, in words.
+    pub fn why(&self) -> String {
+        match (&self.origin, self.access) {
+            (Origin::Administrator, Access::Hidden) => {
+                "hidden by the administrator's policy".into()
+            }
+            (Origin::Administrator, _) => "read-only by the administrator's policy".into(),
+            _ => self.reason.to_string(),
+        }
+    }
 }
 
 /// A way of using a path.

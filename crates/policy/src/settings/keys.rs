@@ -30,7 +30,7 @@ macro_rules! table {
         }
     };
 }
-pub(super) use table;
+pub(crate) use table;
 
 /// How a value takes in that of a later layer.
 pub(crate) trait Overlay {
@@ -94,6 +94,6 @@ pub(super) fn needs_trust_to_change<T: Copy + Eq + Default>(
 }
 
 /// For a limit that is endless until it is set.
-pub(super) fn needs_trust_to_lengthen<T: Copy + Ord>(new: &mut Option<T>, old: &Option<T>) -> bool {
+pub(crate) fn needs_trust_to_lengthen<T: Copy + Ord>(new: &mut Option<T>, old: &Option<T>) -> bool {
     new.take_if(|new| old.is_some_and(|old| *new > old)).is_some()
 }

@@ -9,7 +9,7 @@ use crate::paths::wide::is_too_wide;
 use crate::settings::keys::Overlay;
 use crate::text::{printable, shell_word, shown};
 use crate::{
-    Entry, Error, Folders, Mode, Origin, Result, Settings, Variables, WorkspaceFile,
+    Ceiling, Entry, Error, Folders, Mode, Origin, Result, Settings, Variables, WorkspaceFile,
     read_settings_text,
 };
 
@@ -35,7 +35,12 @@ pub struct Sources {
     pub flags: Settings,
     /// The caller's environment.
     pub environment: Variables,
+    /// The administrator's policy.
+    pub ceiling: Option<Ceiling>,
 }
+
+/// What the strongest layer is called.
+pub(crate) const FLAGS: &str = "flags";
 
 /// Settings from one place.
 pub(crate) struct Layer {
@@ -94,6 +99,7 @@ impl Sources {
             own_files: Vec::new(),
             flags: Settings::default(),
             environment: std::env::vars_os().collect(),
+            ceiling: None,
         }
     }
 
@@ -145,7 +151,8 @@ impl Sources {
         if let Some(name) = &self.profile {
             layers.push_profile(name, profile_tables)?;
         }
-        layers.push(source("flags".to_owned(), workspace, false), self.flags.clone());
+        layers.push(source(FLAGS.to_owned(), workspace, false), self.flags.clone());
+        self.ceiling.iter().try_for_each(|ceiling| ceiling.cap(&mut layers))?;
         Ok(layers)
     }
 

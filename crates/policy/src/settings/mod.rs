@@ -1,7 +1,7 @@
 //! What users write: one layer of settings, from a file, a profile or flags.
 
 pub(crate) mod file;
-mod keys;
+pub(crate) mod keys;
 pub(crate) mod layers;
 pub(crate) mod size;
 pub(crate) mod trust;
@@ -18,7 +18,7 @@ use self::keys::{
     needs_trust_to_lower, needs_trust_to_raise, table,
 };
 use crate::paths::expansion::{is_pattern, require_literal, tidied};
-use crate::{BackendName, Error, GitAccess, HistoryMethod, HostRule, Mode, Result};
+use crate::{BackendName, Budget, Error, GitAccess, HistoryMethod, HostRule, Mode, Result};
 
 table! {
     /// Hedgerow's settings. Later layers win, and lists add up.
@@ -54,6 +54,8 @@ table! {
         #[serde(deserialize_with = "duration")]
         #[cfg_attr(test, schemars(with = "Option<String>"))]
         timeout: Option<Duration> => needs_trust_to_lengthen,
+        /// How much of the machine a command may use.
+        limits: Budget => Budget::remove_widening,
         /// Whether graphics and compute devices are usable.
         gpu: Option<bool> => needs_trust_to_raise,
         /// Whether a default rule that cannot be fully enforced stops the run.
@@ -145,7 +147,9 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     })
 }
 
-fn duration<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<Duration>, D::Error> {
+pub(crate) fn duration<'de, D: Deserializer<'de>>(
+    from: D,
+) -> std::result::Result<Option<Duration>, D::Error> {
     parse_duration(&String::deserialize(from)?).map(Some).map_err(D::Error::custom)
 }
 
@@ -168,11 +172,15 @@ impl<const TAKES_PATTERNS: bool> TryFrom<PathBuf> for Checked<TAKES_PATTERNS> {
     }
 }
 
-fn paths<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<PathBuf>, D::Error> {
+pub(crate) fn paths<'de, D: Deserializer<'de>>(
+    from: D,
+) -> std::result::Result<Vec<PathBuf>, D::Error> {
     Ok(Vec::deserialize(from)?.into_iter().map(|Checked::<false>(path)| path).collect())
 }
 
-fn patterns<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<PathBuf>, D::Error> {
+pub(crate) fn patterns<'de, D: Deserializer<'de>>(
+    from: D,
+) -> std::result::Result<Vec<PathBuf>, D::Error> {
     Ok(Vec::deserialize(from)?.into_iter().map(|Checked::<true>(path)| path).collect())
 }
 
@@ -185,7 +193,9 @@ fn ports<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Vec<u16>, D:
     Vec::deserialize(from)?.into_iter().map(port).collect()
 }
 
-fn known_version<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<Option<u32>, D::Error> {
+pub(crate) fn known_version<'de, D: Deserializer<'de>>(
+    from: D,
+) -> std::result::Result<Option<u32>, D::Error> {
     match u32::deserialize(from)? {
         1 => Ok(Some(1)),
         other => Err(D::Error::custom(Error::settings(

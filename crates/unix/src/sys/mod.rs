@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod account;
 pub(crate) mod process;
 
 use std::fs::File;

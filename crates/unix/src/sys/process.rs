@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::time::Duration;
 
 /// Has the loader call `$function`, an `extern "C" fn()`, before `main`.
 #[macro_export]
@@ -67,4 +68,17 @@ pub fn duplicate(number: RawFd, lowest: RawFd) -> io::Result<OwnedFd> {
         // SAFETY: the descriptor is new, so nothing else owns it.
         copy => Ok(unsafe { OwnedFd::from_raw_fd(copy) }),
     }
+}
+
+/// Of all that this process has reaped: the most memory that one had resident, in bytes, and the
+/// processor time of them all.
+pub fn usage_of_children() -> Option<(u64, Duration)> {
+    // SAFETY: zeroes are a valid `rusage`, and the call writes one.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage) == 0).then_some(usage)?
+    };
+    let time = |it: libc::timeval| Duration::new(it.tv_sec as u64, it.tv_usec as u32 * 1000);
+    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+    Some((usage.ru_maxrss as u64 * unit, time(usage.ru_utime) + time(usage.ru_stime)))
 }

@@ -1,5 +1,6 @@
 //! Security identifiers and descriptors as plain data, in Windows' binary and text forms.
 
+pub(crate) mod administrators;
 mod binary;
 mod descriptor;
 mod sid;

@@ -30,6 +30,8 @@ impl Sid {
     pub(crate) const SYSTEM: Self = Self::known(5, &[18]);
     pub(crate) const ADMINISTRATORS: Self = Self::known(5, &[32, 544]);
     pub(crate) const USERS: Self = Self::known(5, &[32, 545]);
+    pub(crate) const TRUSTED_INSTALLER: Self =
+        Self::known(5, &[80, 956008885, 3418522649, 1831038044, 1853292631, 2271478464]);
     pub(crate) const ALL_PACKAGES: Self = Self::known(15, &[2, 1]);
     pub(crate) const ALL_RESTRICTED_PACKAGES: Self = Self::known(15, &[2, 2]);
 

@@ -14,9 +14,9 @@ use windows_sys::Win32::System::Registry::{
 use windows_sys::Win32::System::SystemInformation::OSVERSIONINFOEXW;
 use windows_sys::Win32::UI::Shell::SHGetKnownFolderPath;
 pub(crate) use windows_sys::Win32::UI::Shell::{
-    FOLDERID_ProgramData as PROGRAM_DATA, FOLDERID_ProgramFiles as PROGRAM_FILES,
-    FOLDERID_ProgramFilesX86 as PROGRAM_FILES_X86, FOLDERID_Public as PUBLIC,
-    FOLDERID_System as SYSTEM, FOLDERID_Windows as WINDOWS,
+    FOLDERID_Profile as PROFILE, FOLDERID_ProgramData as PROGRAM_DATA,
+    FOLDERID_ProgramFiles as PROGRAM_FILES, FOLDERID_ProgramFilesX86 as PROGRAM_FILES_X86,
+    FOLDERID_Public as PUBLIC, FOLDERID_System as SYSTEM, FOLDERID_Windows as WINDOWS,
 };
 use windows_sys::core::GUID;
 

@@ -73,6 +73,20 @@ impl Table {
         self.0.push(Row { number: libc::SYS_prctl, tests, outcome: Outcome::Pretend });
     }
 
+    /// `clone3` needs no row, as it is refused.
+    pub(super) fn budget(&mut self, limits: &Limits) {
+        if limits.counts_processes {
+            self.watch(libc::SYS_clone, |_| Op::Multiply);
+            #[cfg(target_arch = "x86_64")]
+            for number in [libc::SYS_fork, libc::SYS_vfork] {
+                self.watch(number, |_| Op::Multiply);
+            }
+        }
+        if limits.counts_reservations {
+            self.watch(libc::SYS_fallocate, |a| Op::Reserve(a.0[3]));
+        }
+    }
+
     pub(super) fn ipc(&mut self) {
         self.watch(libc::SYS_shmget, |a| Op::GetIpc {
             kind: Memory,

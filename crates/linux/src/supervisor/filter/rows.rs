@@ -17,6 +17,7 @@ pub(crate) fn rows(limits: &Limits, supervision: Supervision) -> Vec<Row> {
         table.sockets(limits);
         table.nesting();
         table.processes(limits);
+        table.budget(limits);
         if !seccomp::restarts_unreceived_calls() {
             table.signals();
         }

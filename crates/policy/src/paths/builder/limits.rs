@@ -48,7 +48,7 @@ impl RuleBuilder<'_> {
     }
 
     /// The paths that `layer` lists under the key of a limit, with patterns matched.
-    fn limited(
+    pub(super) fn limited(
         &mut self,
         layer: &Layer,
         key: fn(&Settings) -> &Vec<PathBuf>,

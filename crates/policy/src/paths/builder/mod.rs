@@ -2,6 +2,7 @@
 //!
 //! Ties are settled here by the order of insertion, so that back ends need only "closest wins".
 
+mod ceiling;
 mod credentials;
 mod limits;
 mod obeyed;
@@ -13,6 +14,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use self::roots::planted;
+use crate::ceiling::Excess;
 use crate::git::lfs::LfsRepository;
 use crate::git::user::GitUser;
 use crate::paths::expansion::{expand_path, require_literal};
@@ -35,12 +37,14 @@ pub(crate) struct RuleBuilder<'a> {
     /// The roots that the user named, whatever limit has since been put on one.
     asked_roots: BTreeSet<PathBuf>,
     patterns: PatternSearch,
+    /// The git folders and their controls, where the administrator may have capped access to them.
+    git_paths: Vec<PathBuf>,
 }
 
 impl<'a> RuleBuilder<'a> {
     pub(crate) fn new(policy: &'a mut Policy, layers: &'a Layers) -> Self {
-        let (exposed, asked_roots, patterns) = Default::default();
-        Self { policy, layers, exposed, asked_roots, patterns }
+        let (exposed, asked_roots, patterns, git_paths) = Default::default();
+        Self { policy, layers, exposed, asked_roots, patterns, git_paths }
     }
 
     pub(crate) fn build(mut self, variables: &Variables, own_files: &[PathBuf]) -> Result<()> {
@@ -55,6 +59,7 @@ impl<'a> RuleBuilder<'a> {
                 return Err(planted(root, layer));
             }
         }
+        self.apply_ceiling()?;
         self.add_sockets()
     }
 
@@ -68,6 +73,7 @@ impl<'a> RuleBuilder<'a> {
         let tops: Vec<_> = roots.iter().map(|root| Listing::of(root)).collect();
         let user = GitUser::read(&home, variables);
         let (repositories, top_controls) = self.find_repositories(&tops, &user)?;
+        self.note_git_paths(&repositories);
         self.hide_defaults(&home, variables)?;
         let idle = self.add_users_limits()?;
         repositories.iter().for_each(|repository| self.open_git_folders(repository, &idle));
@@ -102,7 +108,13 @@ impl<'a> RuleBuilder<'a> {
                 if self.may_be_planted(&socket) {
                     return Err(planted(&socket, layer));
                 }
-                self.policy.network.sockets.push(socket.real);
+                match self.policy.ceiling.as_deref().filter(|it| !it.admits_socket(&socket.real)) {
+                    Some(ceiling) => self.policy.notices.push(
+                        Excess { ceiling, origin: &layer.origin }
+                            .settle(format_args!("the socket {}", socket.real.display()))?,
+                    ),
+                    None => self.policy.network.sockets.push(socket.real),
+                }
             }
         }
         Ok(())

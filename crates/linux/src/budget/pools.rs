@@ -1,0 +1,76 @@
+//! How much memory and how many processes are left: on the machine, and in the cgroups around
+//! this process, such as a container's.
+
+use std::path::PathBuf;
+
+use hedgerow_backend::budget::Pool;
+use rustix::process::{Resource, getrlimit, getuid};
+
+use super::cgroup::enclosing;
+use super::{number_after, number_in, text_of};
+
+/// Hedgerow's own processes and threads, which count against the user's limit too.
+const HELPERS: u64 = 6;
+
+/// The caps that were in force when the watch began.
+pub(super) struct Pools {
+    memory_caps: Vec<(PathBuf, u64)>,
+    process_caps: Vec<(PathBuf, u64)>,
+    machines_processes: Option<u64>,
+    users_processes: Option<u64>,
+}
+
+impl Pools {
+    pub(super) fn find() -> Self {
+        let caps = |folders: Vec<PathBuf>, file| {
+            let capped = move |folder: PathBuf| number_in(folder.join(file)).map(|it| (folder, it));
+            // Version 1 spells "no cap" as a huge number.
+            folders.into_iter().filter_map(capped).filter(|(_, most)| *most < 1 << 60)
+        };
+        let unified = enclosing("");
+        let kernels = ["/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max"];
+        Self {
+            memory_caps: caps(unified.clone(), "memory.max")
+                .chain(caps(enclosing("memory"), "memory.limit_in_bytes"))
+                .collect(),
+            process_caps: caps([unified, enclosing("pids")].concat(), "pids.max").collect(),
+            machines_processes: kernels.into_iter().filter_map(number_in).min(),
+            users_processes: getrlimit(Resource::Nproc).current.filter(|_| !getuid().is_root()),
+        }
+    }
+
+    /// Swap counts as free, since a build that needs it would finish with no Hedgerow.
+    pub(super) fn memory(&self) -> Vec<Pool> {
+        let machines = text_of("/proc/meminfo").unwrap_or_default();
+        let bytes = |key| number_after(&machines, key).map(|kibibytes| kibibytes << 10);
+        let swap = bytes("SwapFree").unwrap_or(0);
+        let whole = bytes("MemTotal").zip(bytes("MemAvailable"));
+        let capped = self.memory_caps.iter().filter_map(|(folder, most)| {
+            let counts = text_of(folder.join("memory.stat"))?;
+            let sum = |keys: [&str; 2]| keys.iter().map(|key| number_after(&counts, key)).sum();
+            let held: Option<u64> = sum(["total_rss", "total_shmem"]);
+            Some((*most, most.saturating_sub(held.or_else(|| sum(["anon", "shmem"]))?)))
+        });
+        whole
+            .into_iter()
+            .chain(capped)
+            .map(|(total, free)| Pool { total, free: free + swap })
+            .collect()
+    }
+
+    /// For a run that has `own` processes. The user's others are out of sight.
+    pub(super) fn processes(&self, own: u64) -> Vec<Pool> {
+        let all = || {
+            let load = text_of("/proc/loadavg")?;
+            load.split_once('/')?.1.split(' ').next()?.parse::<u64>().ok()
+        };
+        let capped = self
+            .process_caps
+            .iter()
+            .map(|(folder, most)| number_in(folder.join("pids.current")).map(|used| (*most, used)));
+        let wide =
+            [self.machines_processes.zip(all()), self.users_processes.zip(Some(own + HELPERS))];
+        let pool = |(total, used): (u64, u64)| Pool { total, free: total.saturating_sub(used) };
+        capped.chain(wide).flatten().map(pool).collect()
+    }
+}
