@@ -59,7 +59,7 @@ for (const [version, generation] of Object.entries(generations)) {
   test(`${version}: run returns the output and the report`, async (t) => {
     const { home, client, call, data } = await connect(t);
     const { tools } = await client.listTools();
-    assert.deepEqual(tools.map((tool) => tool.name), ["run", "start", "read", "stop", "check"]);
+    assert.deepEqual(tools.map((tool) => tool.name), ["run", "start", "read", "stop", "check", "changes"]);
 
     const good = await call("run", { command: "cat; touch f; pwd; echo oops >&2", cwd: "sub" });
     const { stdout, stderr, exit_code, guarantees } = good.structuredContent;
@@ -164,6 +164,19 @@ for (const [version, generation] of Object.entries(generations)) {
       const decision = await data("check", { action, target });
       assert.deepEqual([decision.allowed, decision.remedy === null], [allowed, allowed], target);
     }
+  });
+
+  test(`${version}: changes shows what a command of this server did`, async (t) => {
+    const { call, data } = await connect(t);
+    assert((await call("changes", {})).isError);
+    const first = await data("run", { command: "echo draft >notes" });
+    const second = await data("run", { command: "rm notes" });
+    assert.match(second.warning, /git cannot bring back: notes/);
+    assert.match((await data("changes", {})).changes[0].patch, /^-draft$/m);
+    assert.equal((await data("changes", { run_id: first.run_id })).changes[0].effect, "created");
+
+    const other = await connect(t);
+    assert((await other.call("changes", { run_id: first.run_id })).isError);
   });
 }
 

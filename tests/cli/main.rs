@@ -10,6 +10,8 @@ mod codex_copilot_opencode;
 mod file_tools;
 mod fixed_temp;
 mod git_work;
+mod history;
+mod history_properties;
 mod home;
 mod hook;
 mod import;

@@ -5,11 +5,14 @@ use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
 
+use hedgerow_policy::history::Notice;
 use hedgerow_policy::{Ask, Change, DenialLog, Error, Result, Variables};
 use hedgerow_proxy::Proxy;
 
 use crate::budget::Meter;
 use crate::{Blank, Description};
+
+type OnNotices = Arc<dyn Fn(&[Notice]) + Send + Sync>;
 
 /// One command to confine. The policy's temp and cache folders exist by now.
 pub struct Request {
@@ -29,6 +32,8 @@ pub struct Request {
     pub on_stop: Option<Arc<dyn Fn(i32) + Send + Sync>>,
     /// Hears what the check after the run is to look at. Only Linux has anything to say.
     pub on_change: Arc<dyn Fn(Change) + Send + Sync>,
+    /// Keeps what is about to change, if the run wants a journal. Only Linux can give one.
+    pub on_notices: Option<OnNotices>,
     /// Whether this process is there only to stand in for the command, and ends with it.
     pub is_foreground: bool,
 }
@@ -51,6 +56,7 @@ impl Request {
             progress: Arc::new(|_| {}),
             on_stop: None,
             on_change: Arc::new(|_| {}),
+            on_notices: None,
             is_foreground: false,
         }
     }

@@ -3,6 +3,7 @@
 mod agents;
 mod commands;
 mod file_uri;
+mod history_options;
 mod import;
 #[cfg(feature = "mcp")]
 mod mcp;
@@ -18,7 +19,8 @@ use clap::Parser;
 use hedgerow::{Error, Result};
 
 use crate::commands::{
-    allow, check, completions, doctor, hook, init, man, plan, run, setup, trust, uninstall,
+    allow, check, completions, diff, doctor, hook, init, log, man, plan, run, setup, trust, undo,
+    uninstall,
 };
 
 /// Hedgerow failed or refused. Commands seldom use this code, so callers can tell the two apart.
@@ -28,6 +30,7 @@ const EXAMPLES: &str = "\
 Examples:
   hedgerow run -- cargo test                    Write only here, with no network
   hedgerow run --allow-host example.com -- make Let one host through
+  hedgerow undo                                 Take back what the last run changed
   hedgerow check write .git/config              Ask what a command could do
   hedgerow plan                                 See every rule and where it came from
   hedgerow doctor                               Try each guarantee on this machine";
@@ -41,6 +44,14 @@ Examples:
 enum Cli {
     /// Run a command, and all that it starts, confined
     Run(run::Run),
+    /// List this workspace's runs, newest first
+    Log(log::Log),
+    /// Show what a run changed
+    Diff(diff::Diff),
+    /// Take back what a run changed, leaving alone what has changed since
+    Undo(undo::Undo),
+    /// Take back the latest undo
+    Redo(undo::Redo),
     /// Show the rules, where each came from, and the back end's steps. Changes nothing
     Plan(plan::Plan),
     /// Say whether a command could read, write or connect to something, and by which rule
@@ -88,6 +99,10 @@ fn main() -> ExitCode {
     };
     let outcome = match cli {
         Cli::Run(run) => run.execute(),
+        Cli::Log(log) => log.execute(),
+        Cli::Diff(diff) => diff.execute(),
+        Cli::Undo(undo) => undo.execute(),
+        Cli::Redo(redo) => redo.execute(),
         Cli::Plan(plan) => plan.execute(),
         Cli::Check(check) => check.execute(),
         Cli::Doctor(doctor) => doctor.execute(),

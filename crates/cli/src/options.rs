@@ -9,7 +9,9 @@ use clap::ValueHint;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap_lex::OsStrExt;
 use hedgerow::settings::{EnvSettings, HostRule, Settings, parse_duration, real_workspace};
-use hedgerow::{Backend, Error, GitAccess, Mode, Policy, PolicyBuilder, Resource, Result};
+use hedgerow::{
+    Backend, Error, GitAccess, HistoryMethod, Mode, Policy, PolicyBuilder, Resource, Result,
+};
 
 use crate::import;
 
@@ -118,6 +120,10 @@ pub(crate) struct PolicyOptions {
     #[arg(long, help_heading = PROCESS)]
     gpu: bool,
 
+    /// How to record what changes, for `hedgerow undo` [default: auto]
+    #[arg(long, help_heading = FILES, value_name = "METHOD", value_parser = word::<HistoryMethod>(HistoryMethod::WORDS))]
+    history: Option<HistoryMethod>,
+
     /// Read FILE in place of your config.toml
     #[arg(long, help_heading = SETTINGS, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
@@ -186,6 +192,7 @@ impl PolicyOptions {
         settings.network.publish = self.publish;
         settings.network.sockets = self.allow_socket;
         settings.env = variables(&self.env)?;
+        settings.history.method = self.history;
         settings.backend = self.backend;
         settings.timeout = self.timeout;
         settings.limits.memory = self.memory;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hedgerow_policy::{
-    BackendName, GitAccess, HostRule, Mode, Result, Settings, Sources, real_workspace,
+    BackendName, GitAccess, HistoryMethod, HostRule, Mode, Result, Settings, Sources,
+    real_workspace,
 };
 
 use crate::Policy;
@@ -244,6 +245,11 @@ impl PolicyBuilder {
     /// Linux: whether to give up some guarantees, and reports of denials, for faster writing.
     pub fn unsupervised(&mut self, unsupervised: bool) -> &mut Self {
         self.change(|flags| flags.unsupervised = Some(unsupervised))
+    }
+
+    /// How the changes of each run are found, so that they can be [undone](crate::history).
+    pub fn history(&mut self, method: HistoryMethod) -> &mut Self {
+        self.change(|flags| flags.history.method = Some(method))
     }
 
     fn change(&mut self, change: impl FnOnce(&mut Settings)) -> &mut Self {

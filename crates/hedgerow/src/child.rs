@@ -13,6 +13,7 @@ use crate::ceiling::log::LogEntry;
 use crate::foreground::ask::Asker;
 use crate::foreground::{self, Foreground};
 use crate::inspection::Inspection;
+use crate::recording::Recording;
 use crate::report_file::ReportFile;
 
 /// A confined command and every process that it started.
@@ -32,6 +33,7 @@ pub struct Child {
     pub(crate) foreground: Option<Foreground>,
     pub(crate) withheld: Withheld,
     pub(crate) inspection: Arc<Inspection>,
+    pub(crate) recording: Arc<Recording>,
     pub(crate) report_file: Option<ReportFile>,
     pub(crate) meter: Meter,
     pub(crate) log_entry: Option<LogEntry>,
@@ -160,6 +162,9 @@ impl Child {
             let why = "the roots are too large to search them all for new repositories";
             report.guarantees.protected.lower(Level::Partial, why);
         }
+        let account = self.recording.finish(ending, &self.denials, &outcome.set_aside);
+        (report.run_id, report.changes) = (account.run_id, account.changes);
+        report.history_problem = account.problem;
         report.set_aside = outcome.set_aside;
         let has_failed = report.exit_code.filter(|_| !report.timed_out).map(|code| code != 0);
         report.hints = self.withheld.hints(has_failed, &report.denials, self.denials.ended());
@@ -171,11 +176,13 @@ impl Drop for Child {
     fn drop(&mut self) {
         self.kill();
         // Nobody is left to hear of a failure, but the report's file must not stay the command's.
-        if let Ok(ending) = self.launched.tree.wait()
+        let ending = self.launched.tree.wait().ok();
+        if let Some(ending) = ending
             && (self.report_file.is_some() || self.log_entry.is_some())
         {
             let _ = self.conclude(ending);
         }
+        self.recording.finish(ending.unwrap_or_default(), &self.denials, &[]);
         foreground::finish(self.asker.take(), self.foreground.take());
     }
 }

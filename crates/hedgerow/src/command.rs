@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use hedgerow_backend::{Description, Request};
+use hedgerow_backend::{Description, Ending, Request};
 use hedgerow_policy::{Answer, Ask, Denial, DenialLog, Error, Mode, Result, Withheld};
 
 use crate::ceiling::log::LogEntry;
@@ -14,6 +14,7 @@ use crate::foreground::Foreground;
 use crate::foreground::ask::{Asker, Save};
 use crate::inspection::Inspection;
 use crate::prepare::{self, CommandOptions};
+use crate::recording::Recording;
 use crate::report_file::ReportFile;
 use crate::{Child, Output, Plan, Policy, Report, Stdio, selfcheck};
 
@@ -247,6 +248,8 @@ impl Command {
         // Weak, so that the check comes when the child goes, whatever the back end still holds.
         let listener = Arc::downgrade(&inspection);
         let withheld = withheld(&description);
+        let recording = Arc::new(Recording::begin(&description, &*self.on_progress));
+        let (recorder, progress) = (Arc::clone(&recording), Arc::clone(&self.on_progress));
         let request = Request {
             streams: [their_stdin, their_stdout, their_stderr],
             progress: Arc::clone(&self.on_progress),
@@ -257,6 +260,9 @@ impl Command {
                     inspection.record(change);
                 }
             }),
+            on_notices: recording
+                .wants_notices()
+                .then(|| Arc::new(move |notices: &[_]| recorder.hear(notices, &*progress)) as _),
             is_foreground,
             ..Request::new(description, denials.clone(), ask)
         };
@@ -265,7 +271,10 @@ impl Command {
 
         // Only now, so that Ctrl-C still ends a slow preparation.
         let mut foreground = is_foreground.then(Foreground::begin);
-        let launched = selfcheck::launch(backend, request)?;
+        let launched = selfcheck::launch(backend, request).inspect_err(|error| {
+            let exit_code = Some(error.exit_code().into());
+            recording.finish(Ending { exit_code, ..Ending::default() }, &denials, &[]);
+        })?;
         asker.iter().for_each(|asker| asker.watch(Arc::clone(&launched.tree)));
         foreground.iter_mut().for_each(|foreground| foreground.hand_to(&launched.tree));
         Ok(Child {
@@ -278,6 +287,7 @@ impl Command {
             foreground,
             withheld,
             inspection,
+            recording,
             report_file,
             meter,
             log_entry,

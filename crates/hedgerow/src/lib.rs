@@ -30,11 +30,13 @@ pub mod doctor;
 mod fixed_temp;
 mod foreground;
 mod helpers;
+pub mod history;
 mod inspection;
 pub mod plan;
 mod policy;
 mod prepare;
 mod questions;
+mod recording;
 mod report;
 mod report_file;
 mod selfcheck;
@@ -51,7 +53,7 @@ pub use hedgerow_backend::budget::{ResourceLimit, Usage};
 pub use hedgerow_backend::{Guarantee, Guarantees, Level};
 pub use hedgerow_policy::{
     Action, Answer, BackendName as Backend, Denial, Error, ErrorKind, GitAccess, Hint, HintKind,
-    Mode, Resource, Result, SetAside, Weight,
+    HistoryMethod, Mode, Resource, Result, SetAside, Weight,
 };
 pub use helpers::carry_helpers;
 pub use plan::Plan;

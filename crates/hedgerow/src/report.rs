@@ -7,6 +7,8 @@ use hedgerow_backend::{Ending, Guarantees};
 use hedgerow_policy::{BackendName, Denial, DenialLog, Hint, Resource, SetAside};
 use serde::{Deserialize, Serialize};
 
+use crate::history::Summary;
+
 const TIMED_OUT: i32 = 124;
 /// As a shell tells of `SIGKILL`.
 const KILLED: i32 = 137;
@@ -48,6 +50,15 @@ pub struct Report {
     /// What this command, or an earlier one that was killed, wrote to make a program run later.
     #[serde(default)]
     pub set_aside: Vec<SetAside>,
+    /// The run's id in the workspace's [history](crate::history), unless it is not recorded.
+    #[serde(default)]
+    pub run_id: Option<String>,
+    /// What it changed, unless it is not recorded.
+    #[serde(default)]
+    pub changes: Option<Summary>,
+    /// Why the history could not be written in full, with the remedy. Safe to print.
+    #[serde(default)]
+    pub history_problem: Option<String>,
 }
 
 impl Report {
@@ -73,6 +84,9 @@ impl Report {
             denials_omitted,
             hints: Vec::new(),
             set_aside: Vec::new(),
+            run_id: None,
+            changes: None,
+            history_problem: None,
         }
     }
 

@@ -6,11 +6,14 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use hedgerow_backend::Ending;
 use hedgerow_backend::budget::Spending;
+use hedgerow_policy::history::Notice;
+use hedgerow_policy::text::{os, os_list};
 use hedgerow_policy::{Change, Denial, Error};
 pub(crate) use hedgerow_unix::channel::{receive, send};
 pub(crate) use hedgerow_unix::run::Control;
@@ -40,6 +43,20 @@ pub(crate) struct Job {
     /// The number that each descriptor has in the command.
     pub(crate) descriptors: Vec<i32>,
     pub(crate) ignores_sigpipe: bool,
+    /// Absent unless the supervisor is to keep a journal.
+    pub(crate) recorded: Option<Recorded>,
+}
+
+/// Where the changes lie that the caller wants notice of.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Recorded {
+    #[serde(with = "os")]
+    pub(crate) workspace: PathBuf,
+    #[serde(with = "os_list")]
+    pub(crate) other_roots: Vec<PathBuf>,
+    /// Whether a file that is linked into the history is safe from the command, should its removal
+    /// fail. It is then shared with the outside, and gets a copy of its own before a change.
+    pub(crate) may_link: bool,
 }
 
 /// Why the helper did not start the command.
@@ -66,6 +83,11 @@ pub(crate) enum Event {
     Denied(Denial),
     /// For the check that follows the run.
     Changed(Change),
+    /// For the history. The first that awaits a receipt carries the counter to give them on.
+    Changing {
+        notices: Vec<Notice>,
+        awaits_receipt: bool,
+    },
     /// Job control stopped the command with this signal.
     Stopped(i32),
     /// Answers [`Control::Pause`] with whether every process has stopped.

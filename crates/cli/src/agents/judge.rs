@@ -8,6 +8,8 @@ use hedgerow::settings::real_path;
 use hedgerow::text::{printable, shown};
 use hedgerow::{Decision, Error, Policy, Result};
 
+use crate::output::say;
+
 /// What a call would do. Paths are as the tool will resolve them, or relative to the workspace.
 pub(crate) enum Intent {
     /// Reads a file, or lists one folder.
@@ -23,11 +25,17 @@ pub(crate) enum Intent {
 }
 
 /// Refuses `intent` unless `policy` lets a command do the same. A host that is merely not listed
-/// is left to the agent, whose web tools have approvals of their own.
+/// is left to the agent, whose web tools have approvals of their own. What a write will
+/// replace is kept for undo.
 pub(crate) fn judge(policy: &Policy, intent: &Intent) -> Result<()> {
     match intent {
         Intent::Read(path) => require("read", policy.check_tool_read(path)),
-        Intent::Write(path) => require("write", policy.check_tool_write(path)),
+        Intent::Write(path) => {
+            require("write", policy.check_tool_write(path))?;
+            // As a command does, the edit goes ahead even if it cannot be recorded.
+            policy.record_edit(path).unwrap_or_else(say);
+            Ok(())
+        }
         Intent::List(tree) => nothing_hidden_in(policy, tree, |_| false),
         Intent::Search { tree, only } => nothing_hidden_in(policy, tree, |file| {
             only.as_deref().is_none_or(|pattern| may_match(pattern, file))

@@ -8,6 +8,7 @@ use hedgerow::text::{printable, shown};
 use hedgerow::{Error, GitAccess, Result};
 use toml_edit::Value;
 
+use crate::commands::allow_last::AllowLast;
 use crate::options::{Workspace, keeping_last_slash, port, users_builder, word};
 use crate::user_config::{self, Change};
 use crate::{output, refuse_inside_a_run};
@@ -17,6 +18,7 @@ Examples:
   hedgerow allow write ../assets          Always pass --write ../assets here
   hedgerow allow host example.com:443     Always pass --allow-host example.com:443 here
   hedgerow allow git commit
+  hedgerow allow last                     Whatever the last denied run needed
   hedgerow allow -C ~/src/app host-port 5432
 
 To take a permission back, delete its line from the file.";
@@ -32,7 +34,15 @@ pub(crate) struct Allow {
     config: Option<PathBuf>,
 
     #[command(subcommand)]
-    permission: Permission,
+    what: What,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// Show the remedies of the last run that was denied something, and save the safe ones
+    Last(AllowLast),
+    #[command(flatten)]
+    Named(Permission),
 }
 
 /// Something that an option of `run` allows for one command.
@@ -78,8 +88,13 @@ pub(crate) enum Permission {
 impl Allow {
     pub(crate) fn execute(self) -> Result<ExitCode> {
         let workspace = self.workspace.real_path()?;
-        output::print(self.permission.save(&workspace, self.config.as_deref())?)?;
-        Ok(ExitCode::SUCCESS)
+        let config = self.config.as_deref();
+        match self.what {
+            What::Last(last) => last.execute(&workspace, config),
+            What::Named(permission) => {
+                output::print(permission.save(&workspace, config)?).map(|()| ExitCode::SUCCESS)
+            }
+        }
     }
 }
 

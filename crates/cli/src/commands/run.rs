@@ -13,7 +13,7 @@ use crate::commands::allow::Permission;
 use crate::commands::setup;
 use crate::options::PolicyOptions;
 use crate::output::denials;
-use crate::output::{say, set_aside};
+use crate::output::{changes, say, set_aside};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -74,6 +74,10 @@ impl Run {
         self.explain(&report);
         // Even under --quiet, as Hedgerow itself has changed these files.
         set_aside::summary(&report).iter().for_each(say);
+        report.history_problem.iter().for_each(|problem| self.tell(problem));
+        if self.agent.is_some() || self.has_audience() {
+            changes::losses(&report).iter().for_each(|losses| self.tell(losses));
+        }
         if report.timed_out {
             self.tell("the time limit ended the command");
         }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::sync::{SetOnce, oneshot};
 
 use super::capture::Capture;
+use crate::output::changes::losses;
 
 /// More would crowd out a model's context.
 const MOST_DENIALS: usize = 20;
@@ -66,7 +67,10 @@ impl Job {
         let (shown, rest) = denials.split_at(denials.len().min(MOST_DENIALS));
         let count = |denial: &Denial| denial.count;
 
-        let mut news = ending.map_or_else(|| json!({}), |report| json!(report));
+        let mut news = ending.as_ref().map_or_else(|| json!({}), |report| json!(report));
+        if let Some(losses) = ending.as_ref().and_then(losses) {
+            news["warning"] = losses.into();
+        }
         news["running"] = is_running.into();
         news["stdout"] = self.progress.stdout.take(is_running).into();
         news["stderr"] = self.progress.stderr.take(is_running).into();

@@ -1,6 +1,7 @@
 //! `hedgerow mcp`: confined commands as tools of the Model Context Protocol.
 
 mod capture;
+mod changes;
 mod connection;
 mod consent;
 mod job;

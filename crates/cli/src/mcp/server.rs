@@ -16,9 +16,10 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::changes;
 use super::consent::{self, Consent};
 use super::job::Job;
-use super::tools::{self, Action, Check, Launch, Read, Stop};
+use super::tools::{self, Action, Changes, Check, Launch, Read, Stop};
 use crate::agents::shell::Shell;
 use crate::commands::check::is_path;
 use crate::options::PolicyOptions;
@@ -32,6 +33,8 @@ pub(super) struct Server {
     background: Mutex<Background>,
     /// Held from finding room for a background command until it is in that room.
     starting: tokio::sync::Mutex<()>,
+    /// The ids of its commands that changed something. Other runs may have had wider rights.
+    own_runs: Mutex<Vec<String>>,
 }
 
 #[derive(Default)]
@@ -80,6 +83,7 @@ impl ServerHandler for Server {
                 "read" => self.read(&call).await.map(structured),
                 "stop" => self.stop(&call).await.map(structured),
                 "check" => self.check(&call).await.map(structured),
+                "changes" => self.changes(&call).await.map(structured),
                 name => return Err(ErrorData::invalid_params(format!("no tool {name:?}"), None)),
             })
         };
@@ -94,7 +98,8 @@ impl ServerHandler for Server {
 
 impl Server {
     pub(super) fn new(options: PolicyOptions) -> Self {
-        Self { options, background: Mutex::default(), starting: Default::default() }
+        let (background, starting, own_runs) = Default::default();
+        Self { options, background, starting, own_runs }
     }
 
     async fn launch(
@@ -127,7 +132,7 @@ impl Server {
         command.timeout(limit.unwrap_or(USUAL_TIME_LIMIT));
         let job = Job::start(command).await?;
         job.end().await;
-        let news = job.news()?;
+        let news = self.news(&job)?;
         let succeeded = news["exit_code"] == 0 && news["timed_out"] == false;
         Ok(if succeeded { structured(news) } else { CallToolResult::structured_error(news).into() })
     }
@@ -148,7 +153,7 @@ impl Server {
         if let Some(wait) = wait_seconds.filter(|wait| *wait != 0.0) {
             let _ended_in_time = tokio::time::timeout(seconds(wait)?, job.end()).await;
         }
-        job.news()
+        self.news(&job)
     }
 
     async fn stop(&self, call: &CallToolRequestParams) -> Result<Value> {
@@ -156,7 +161,36 @@ impl Server {
         let job = self.background().job(id)?;
         job.kill();
         job.end().await;
-        job.news()
+        self.news(&job)
+    }
+
+    fn news(&self, job: &Job) -> Result<Value> {
+        let (news, mut own_runs) = (job.news()?, self.own_runs());
+        let has_changed =
+            ["created", "modified", "deleted"].iter().any(|it| news["changes"][it] != 0);
+        let id = news["run_id"].as_str().filter(|_| has_changed).map(String::from);
+        if let Some(id) = id.filter(|id| !own_runs.contains(id)) {
+            own_runs.push(id);
+        }
+        Ok(news)
+    }
+
+    async fn changes(&self, call: &CallToolRequestParams) -> Result<Value> {
+        let Changes { run_id, paths } = arguments(call)?;
+        let is_meant = |id: &&String| run_id.as_ref().is_none_or(|meant| meant == *id);
+        let id = self.own_runs().iter().rfind(is_meant).cloned().ok_or_else(|| {
+            Error::settings(
+                "no such command of yours has changed anything",
+                "give the `run_id` of a result whose `changes` are not all zero",
+            )
+        })?;
+        let policy = self.options.resolve()?;
+        let reading = tokio::task::spawn_blocking(move || changes::of_run(&policy, id, &paths));
+        reading.await.map_err(|error| Error::system("read the history", error))?
+    }
+
+    fn own_runs(&self) -> MutexGuard<'_, Vec<String>> {
+        self.own_runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn check(&self, call: &CallToolRequestParams) -> Result<Value> {

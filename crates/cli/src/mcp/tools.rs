@@ -25,12 +25,15 @@ pub(super) fn all() -> Vec<Tool> {
     let stop = "End a background command and all that it started, and return its last output.";
     let check = "Say whether a command could read or write a path, or reach a host, and by \
         which rule.";
+    let changes = "Show which files one of your commands created, changed or deleted, with a diff \
+        of each. The user can take a command back with `hedgerow undo RUN_ID`.";
     vec![
         Tool::new("run", run, schema_for_type::<Launch>()),
         Tool::new("start", start, schema_for_type::<Launch>()),
         Tool::new("read", read, schema_for_type::<Read>()).annotate(changes_nothing()),
         Tool::new("stop", stop, schema_for_type::<Stop>()),
         Tool::new("check", check, schema_for_type::<Check>()).annotate(changes_nothing()),
+        Tool::new("changes", changes, schema_for_type::<Changes>()).annotate(changes_nothing()),
     ]
 }
 
@@ -70,6 +73,16 @@ pub(super) struct Check {
     pub(super) action: Action,
     /// A path or, for `connect`, HOST[:PORT], a URL or the path of a socket.
     pub(super) target: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Changes {
+    /// From a command's result. By default, your latest command that changed something.
+    pub(super) run_id: Option<String>,
+    /// Show only what lies at or below these, which are relative to the workspace.
+    #[serde(default)]
+    pub(super) paths: Vec<PathBuf>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,6 +1,9 @@
 //! Printing that survives a closed stream, which `println!` does not.
 
+pub(crate) mod changes;
 pub(crate) mod denials;
+pub(crate) mod patch;
+pub(crate) mod screen;
 pub(crate) mod set_aside;
 
 use std::fmt::Display;

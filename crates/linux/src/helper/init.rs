@@ -24,8 +24,8 @@ use crate::budget::{Warden, cgroup};
 use crate::plan::{Reach, Supervision};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::supervisor::{
-    self, Audience, HostTables, Ledger, SupervisedRun, Supervisor, Surroundings, TempEntries,
-    Terms, Tracer, TracingRequests,
+    self, Audience, HostTables, Journal, Ledger, SupervisedRun, Supervisor, Surroundings,
+    TempEntries, Terms, Tracer, TracingRequests,
 };
 use crate::sys::landlock::Ruleset;
 use crate::sys::seccomp::Listener;
@@ -82,15 +82,19 @@ pub(super) fn run(
         .transpose()?;
     let is_supervisor = plan.supervision == Supervision::Own;
     let temp_entries = if is_supervisor { TempEntries::restore(&plan.limits) } else { Vec::new() };
+    let recorded = job.recorded.take();
     let mut warden = Warden::new(&job, processes, outside.cgroup);
     let (command, listener) =
         start_command(&job, &inheritance, &confinement, &filter, warden.cgroup_entrance())
             .inspect_err(|_| temp_entries.iter().for_each(TempEntries::put_away))?;
+    let journal = recorded.map(|recorded| Journal::new(recorded, caller.clone()));
+    let journal = journal.transpose().map_err(failed("begin the journal"))?;
     let run = listener.is_some().then(|| {
         Arc::new(
             SupervisedRun::new(terms, Audience::Caller(caller.clone()), outside.ledger)
                 .with_spares(spares)
-                .with_temp_entries(temp_entries),
+                .with_temp_entries(temp_entries)
+                .with_journal(journal),
         )
     });
     let prepare = |(listener, run): (Listener, Arc<SupervisedRun>)| -> std::io::Result<_> {
@@ -114,6 +118,7 @@ pub(super) fn run(
     let ending =
         watch.until_the_end(caller, &outside.keeper, ports, run.as_deref(), enclosing, &mut warden);
     run.iter().for_each(|run| run.remove_leftovers());
+    run.iter().flat_map(|run| &run.journal).for_each(Journal::finish);
     let ending = ending.map_err(failed("start the supervisor"))?;
     caller.tell(&Event::Ended(ending, warden.finish()), &[]);
     Ok(())

@@ -88,6 +88,7 @@ impl Watch {
                 .into_iter()
                 .chain(retry)
                 .chain([warden.keep_time(self.command)])
+                .chain(run.and_then(|run| run.journal.as_ref()?.keep_time()))
                 .chain(self.tracer.as_mut().and_then(Tracer::keep_time))
                 .min()
                 .and_then(|wait| Timespec::try_from(wait).ok());

@@ -9,14 +9,15 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use hedgerow_backend::budget::settle_budget;
 use hedgerow_backend::{Launched, Request};
-use hedgerow_policy::{Error, Result};
+use hedgerow_policy::history::Notice;
+use hedgerow_policy::{Access, Error, Result};
 use hedgerow_unix::channel::MOST_DESCRIPTORS;
 use rustix::fs::FileType;
 
 use self::helper_process::Helper;
 use crate::budget::cgroup::{Cgroup, Site};
 use crate::plan::{Machine, Plan, Supervision, budget};
-use crate::protocol::{Failure, Job, Orders};
+use crate::protocol::{Failure, Job, Orders, Recorded};
 use crate::sys::descriptors;
 
 /// Starts a confined command. `on_no_namespaces` hears why, if they turn out to be withheld.
@@ -44,7 +45,16 @@ pub(crate) fn launch(
         if plan.is_confined && plan.supervision != Supervision::Own && !policy.unsupervised {
             (request.on_change)(hedgerow_policy::Change::Unwatched);
         }
+        let is_supervised = plan.supervision == Supervision::Own;
+        if let Some(on_notices) = request.on_notices.as_ref().filter(|_| !is_supervised) {
+            on_notices(&[if machine.is_enclosed { Notice::Enclosed } else { Notice::Unwatched }]);
+        }
         let job = Job {
+            recorded: (is_supervised && request.on_notices.is_some()).then(|| Recorded {
+                workspace: policy.workspace.clone(),
+                other_roots: policy.other_recorded_roots(),
+                may_link: policy.paths.access("/".as_ref()) != Access::Write,
+            }),
             environment: plan.environment(description),
             plan,
             program: description.program.clone(),

@@ -1,11 +1,13 @@
 //! A run under way, as its caller sees it.
 
 use std::net::TcpStream;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use hedgerow_backend::{Ending, Request, Tree};
 use hedgerow_policy::{Error, Result};
 use hedgerow_unix::run::RunHandle;
+use rustix::io::Errno;
 
 use super::helper_process::Helper;
 use crate::protocol::{self, Event, Failure};
@@ -28,8 +30,17 @@ pub(super) fn watch(helper: Helper, request: Request) -> Result<Arc<dyn Tree>> {
 /// Serves the helper until the run ends, or `None` if the helper was lost.
 fn listen(run: &RunHandle, request: &Request) -> Option<Result<Ending>> {
     let proxy = &request.proxy;
+    let mut receipts = None;
     loop {
-        let (event, descriptors) = protocol::receive(run.socket()).ok()?;
+        let (event, mut descriptors) = protocol::receive(run.socket()).ok()?;
+        if let Event::Changing { notices, awaits_receipt } = event {
+            request.on_notices.iter().for_each(|on_notices| on_notices(&notices));
+            receipts = receipts.or(descriptors.pop());
+            if awaits_receipt && let Err(errno) = give_receipt(receipts.as_ref()) {
+                return Some(Err(Error::system("keep a file for undo", errno)));
+            }
+            continue;
+        }
         let mut connections = descriptors.into_iter().map(TcpStream::from);
         match (event, connections.next(), connections.next()) {
             (Event::Ended(ending, spending), ..) => {
@@ -51,4 +62,9 @@ fn listen(run: &RunHandle, request: &Request) -> Option<Result<Ending>> {
             _ => {}
         }
     }
+}
+
+/// Lets the change go on that the supervisor holds back.
+fn give_receipt(receipts: Option<&OwnedFd>) -> rustix::io::Result<usize> {
+    rustix::io::write(receipts.ok_or(Errno::MFILE)?, &1_u64.to_ne_bytes())
 }

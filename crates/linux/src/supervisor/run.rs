@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::census::Census;
 use super::handles::{Facts, FileKey, Identity};
+use super::journal::Journal;
 use super::ledger::{Ledger, Token};
 use super::spares::Spares;
 use super::temp_entries::TempEntries;
@@ -51,6 +52,7 @@ pub(crate) struct SupervisedRun {
     pub(super) spares: Option<Spares>,
     pub(super) temp_entries: Vec<TempEntries>,
     pub(super) watcher: Watcher,
+    pub(crate) journal: Option<Journal>,
     grants: RwLock<Grants>,
     census: Mutex<Census>,
 }
@@ -103,6 +105,7 @@ impl SupervisedRun {
             spares: None,
             temp_entries: Vec::new(),
             watcher: Watcher::default(),
+            journal: None,
         }
     }
 
@@ -118,6 +121,10 @@ impl SupervisedRun {
 
     pub(super) fn temp_entries_in(&self, folder: &Path) -> Option<&TempEntries> {
         self.temp_entries.iter().find(|entries| entries.store.folder == folder)
+    }
+
+    pub(crate) fn with_journal(self, journal: Option<Journal>) -> Self {
+        Self { journal, ..self }
     }
 
     pub(super) fn limits(&self) -> &Limits {

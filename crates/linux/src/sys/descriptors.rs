@@ -103,3 +103,10 @@ impl Drop for Mapping {
         unsafe { libc::munmap(self.0, 1) };
     }
 }
+
+/// Whether no process has `file` open for writing, which is when the kernel grants a lease on it.
+/// Every signal must be blocked, since a writer that comes meanwhile raises one.
+pub(crate) fn has_no_writer(file: OwnedFd) -> bool {
+    // SAFETY: takes no pointer, and the lease ends when `file` is closed below.
+    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) }).is_ok()
+}

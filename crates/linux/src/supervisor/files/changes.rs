@@ -6,12 +6,14 @@
 
 use crate::supervisor::call::Call;
 use crate::supervisor::handles::Location;
+use crate::supervisor::journal::Step;
 
 /// What is about to happen to a path.
 #[derive(Clone, Copy)]
 pub(super) enum Coming<'a> {
     /// It is created, or its content changes.
     Write,
+    /// Its metadata changes, or it gains a name through which its content can.
     Metadata,
     Removal,
     /// It takes the place of this other path.
@@ -22,6 +24,18 @@ impl Call<'_> {
     pub(super) fn before_change(&self, location: &Location, coming: Coming) {
         let Some(path) = location.path() else { return };
         let run = &self.runs[0];
+        if let Some(journal) = &run.journal {
+            let step = match coming {
+                Coming::Write => Step::Write,
+                Coming::Metadata => Step::Adjust,
+                Coming::Removal => Step::Remove,
+                Coming::MoveTo(_) => Step::Leave,
+            };
+            journal.before(step, path);
+            if let Coming::MoveTo(Location::Inside(to)) = coming {
+                journal.before(Step::Arrive, to);
+            }
+        }
         let rules = &run.limits().rules;
         let noticed = match coming {
             Coming::Write => run.watcher.before_change(rules, path),

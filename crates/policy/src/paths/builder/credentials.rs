@@ -13,12 +13,9 @@ impl RuleBuilder<'_> {
         for path in credentials::follow_all(home, variables).into_iter().chain(mixed) {
             self.guard(&path, Access::Hidden, Reason::Credentials, &Origin::Default)?;
         }
-        let mut history = home.follow(&folders.history());
-        // Linux covers a hidden path when it appears. Elsewhere it is there before the command.
-        if !cfg!(target_os = "linux") {
-            history.entry = Entry::Folder;
-        }
-        self.guard(&history, Access::Hidden, Reason::Hedgerow, &Origin::Default)?;
+        // It holds copies of files such as `.env`, from every workspace.
+        let history = home.follow(&folders.history());
+        self.guard(&history, Access::Hidden, Reason::Credentials, &Origin::Default)?;
         let runs =
             Followed { entry: Entry::Folder, ..follow_from(&folders.scratch, &folders.runs()) };
         self.guard(&runs, Access::Hidden, Reason::Hedgerow, &Origin::Default)

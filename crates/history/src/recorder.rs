@@ -1,0 +1,319 @@
+//! Recording one run.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use hedgerow_policy::history::{Notice, Terms, Touch, folders_above};
+
+use crate::contents::{Contents, LARGEST_FILE, footprint};
+use crate::journal::{self, Journal, Note};
+use crate::log::{self, Entry, Outcome, RunKind, Summary};
+use crate::snapshot::{Snapshot, too_much};
+use crate::state::{State, now};
+use crate::store::Store;
+use crate::walk::{Scope, Walk};
+use crate::{comparison, tidy};
+
+const LONGEST_UNCOUNTED: u64 = 2048;
+
+/// Keeps what one run changes. It never fails the run: a problem is told at the end.
+pub struct Recorder {
+    store: Store,
+    scope: Scope,
+    /// Absent for an undo, which neither limits what it keeps nor tidies.
+    terms: Option<Terms>,
+    pub(crate) entry: Entry,
+    /// Absent until something changes, so that other runs cost only their line in the log.
+    open: Option<Open>,
+    problem: Option<io::Error>,
+}
+
+/// How the recording of a run went.
+#[derive(Debug)]
+pub struct Recorded {
+    /// The run's id, unless it could not be logged.
+    pub id: Option<String>,
+    /// What it changed.
+    pub summary: Summary,
+    /// Why some of that cannot be undone, other than for the stated limits.
+    pub problem: Option<io::Error>,
+}
+
+struct Open {
+    contents: Contents,
+    journal: Journal,
+    notes: Vec<Note>,
+    /// Each noted path, with whether it is noted whole.
+    noted: HashMap<OsString, bool>,
+    /// The folders in which something that was there has been noted, so no tool rebuilds them.
+    entered: HashSet<OsString>,
+    /// What the run touched below the paths that are noted whole.
+    reached: Option<HashSet<u64>>,
+    snapshot: Option<Snapshot>,
+    max_size: u64,
+    /// The names of each file that has several, once they have been searched for.
+    names: Option<HashMap<u64, Vec<OsString>>>,
+    shortfall: Option<io::Error>,
+    /// Why the snapshot lacks some files. That matters only if the run changes one of them.
+    passed_over: Option<io::Error>,
+}
+
+impl Recorder {
+    /// For a command of these `words`. Touches no file.
+    pub fn new(store: Store, scope: Scope, terms: Terms, words: Vec<String>) -> Self {
+        Self { scope, terms: Some(terms), ..Self::of(RunKind::Command, store, words) }
+    }
+
+    pub(crate) fn of(kind: RunKind, store: Store, words: Vec<String>) -> Self {
+        let entry = Entry::begin(kind, words);
+        Self { store, scope: Scope::default(), terms: None, entry, open: None, problem: None }
+    }
+
+    /// Keeps what is at the key `path`, which an agent's own tool is about to change. What the
+    /// tool made of it is found out when the history is next read.
+    pub fn before_edit(store: Store, scope: Scope, terms: Terms, path: &Path) -> io::Result<()> {
+        if !scope.covers(path.as_os_str()) {
+            return Ok(());
+        }
+        let words = vec![path.to_string_lossy().into_owned()];
+        let mut recorder =
+            Self { scope, terms: Some(terms), ..Self::of(RunKind::Edit, store, words) };
+        recorder.with_journal(|open, scope| {
+            for above in folders_above(path.as_os_str()) {
+                if open.contents.workspace.observe(above)? == State::Absent {
+                    open.note(above, State::Absent, false);
+                }
+            }
+            open.keep_existing(scope, path.as_os_str(), Touch::Change)
+        });
+        let added = recorder.open.take().map_or(0, |open| open.contents.added);
+        recorder.problem.map_or_else(|| tidy::when_due(&recorder.store, &terms, added), Err)
+    }
+
+    /// Where it keeps things.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Keeps the whole workspace, for a run whose changes nobody will announce.
+    pub fn take_snapshot(&mut self, progress: &dyn Fn(&str)) {
+        if self.scope.is_empty() || self.open.as_ref().is_some_and(|it| it.snapshot.is_some()) {
+            return;
+        }
+        let id = self.entry.id.clone();
+        self.with_journal(|open, scope| {
+            let (snapshot, shortfall) =
+                Snapshot::take(&mut open.contents, scope, &id, open.max_size, progress)?;
+            (open.snapshot, open.passed_over) = (Some(snapshot), shortfall);
+            Ok(())
+        });
+    }
+
+    /// Keeps what a supervisor says is about to change.
+    pub fn hear(&mut self, notices: &[Notice]) {
+        self.with_journal(|open, scope| {
+            let mut heed = |notice: &Notice| {
+                match notice {
+                    Notice::New(path) | Notice::InRebuilt(path) if !scope.covers(path) => {}
+                    Notice::Unwatched | Notice::Enclosed => {}
+                    Notice::Reached(marks) => open.reached.get_or_insert_default().extend(marks),
+                    Notice::New(path) => open.note(path, State::Absent, true),
+                    Notice::Existing(path, touch) => open.keep_existing(scope, path, *touch)?,
+                    Notice::InRebuilt(path) => {
+                        let mut state = open.contents.workspace.observe(path)?;
+                        // A change further down leaves the folder's own time as it is.
+                        if let State::Sealed { stamp, .. } = &mut state {
+                            stamp.modified = 0;
+                        }
+                        open.note(path, state, false);
+                    }
+                }
+                Ok(())
+            };
+            // One that fails does not keep the others from being heard.
+            let outcomes: Vec<io::Result<()>> = notices.iter().map(&mut heed).collect();
+            outcomes.into_iter().collect()
+        });
+    }
+
+    /// Notes states whose content an undo has kept already.
+    pub(crate) fn note_all(
+        &mut self,
+        states: Vec<(OsString, State)>,
+        added: u64,
+    ) -> io::Result<()> {
+        self.with_journal(|open, _| {
+            open.contents.added += added;
+            states.into_iter().for_each(|(path, state)| open.note(&path, state, false));
+            Ok(())
+        });
+        self.problem.take().map_or(Ok(()), Err)
+    }
+
+    fn with_journal(&mut self, act: impl FnOnce(&mut Open, &Scope) -> io::Result<()>) {
+        let attempt = || {
+            let _held = self.store.hold()?;
+            let open = match &mut self.open {
+                Some(open) => open,
+                empty => {
+                    empty.insert(Open::begin(&self.store, &self.entry, &self.scope, self.terms)?)
+                }
+            };
+            let written = open.notes.len();
+            let outcome = act(open, &self.scope);
+            open.journal.add(&open.notes[written..])?;
+            outcome.and(open.shortfall.take().map_or(Ok(()), Err))
+        };
+        if let Err(error) = attempt() {
+            self.problem.get_or_insert(error);
+        }
+    }
+
+    /// Finds out what the run changed, and logs it with its `outcome`.
+    pub fn finish(mut self, outcome: Outcome) -> Recorded {
+        self.entry.outcome = Some(outcome);
+        let logged = self.conclude();
+        let id = logged.is_ok().then_some(self.entry.id);
+        let tidied = logged.and_then(|added| match &self.terms {
+            Some(terms) => tidy::when_due(&self.store, terms, added),
+            None => tidy::count(&self.store, added).map(drop),
+        });
+        Recorded { id, summary: self.entry.summary, problem: self.problem.or(tidied.err()) }
+    }
+
+    /// Returns how much the store has grown.
+    fn conclude(&mut self) -> io::Result<u64> {
+        let _held = self.store.hold()?;
+        let Some(Open { contents, journal, notes, reached, snapshot, passed_over, .. }) =
+            self.open.take()
+        else {
+            self.entry.ended = Some(now());
+            let size = log::append(&self.store, &self.entry)?;
+            // Tidying bounds the number of lines, so only a long one is worth counting.
+            return Ok(if size > LONGEST_UNCOUNTED { size } else { 0 });
+        };
+        let mut changes = match snapshot {
+            Some(Snapshot { listing, .. }) => {
+                comparison::since_snapshot(&contents, &self.scope, &listing, self.entry.started)?
+            }
+            None => comparison::since_notes(&contents, &self.scope, &notes, reached.as_ref()),
+        };
+        self.entry.ended = Some(now());
+        comparison::narrow(&contents, &mut changes)?;
+        self.entry.summary = comparison::summarize(&contents, &changes);
+        let mut lost = changes.iter().filter_map(|it| it.before.stamp());
+        if passed_over.is_some() && lost.any(|it| it.size <= LARGEST_FILE && !contents.has(it)) {
+            self.problem = self.problem.take().or(passed_over);
+        }
+        let mut added = contents.added;
+        if !changes.is_empty() {
+            added += self.store.write_changes(&self.entry.id, &changes)?;
+        }
+        added += log::append(&self.store, &self.entry)?;
+        drop(journal);
+        journal::remove(&self.store, &self.entry.id);
+        contents.await_tick(changes.iter().map(|it| it.after.last_change()).max().unwrap_or(0));
+        Ok(added)
+    }
+}
+
+impl Open {
+    fn begin(
+        store: &Store,
+        entry: &Entry,
+        scope: &Scope,
+        terms: Option<Terms>,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            contents: Contents::open(store)?,
+            journal: Journal::begin(store, entry, scope)?,
+            notes: Vec::new(),
+            noted: HashMap::new(),
+            entered: HashSet::new(),
+            reached: None,
+            snapshot: None,
+            max_size: terms.map_or(u64::MAX, |terms| terms.max_size),
+            names: None,
+            shortfall: None,
+            passed_over: None,
+        })
+    }
+
+    fn note(&mut self, path: &OsStr, before: State, is_whole: bool) {
+        for folder in folders_above(path).filter(|_| before != State::Absent) {
+            if !self.entered.insert(folder.into()) {
+                break;
+            }
+        }
+        *self.noted.entry(path.into()).or_default() |= is_whole;
+        self.notes.push(Note { path: path.into(), before, seen_at: now(), is_whole });
+    }
+
+    /// Whether what is at `path` now may be the run's own work.
+    fn has_seen(&self, path: &OsStr) -> bool {
+        self.noted.contains_key(path)
+            || folders_above(path).any(|above| self.noted.get(above) == Some(&true))
+    }
+
+    fn keep_existing(&mut self, scope: &Scope, path: &OsStr, touch: Touch) -> io::Result<()> {
+        let state = self.contents.workspace.observe(path)?;
+        let is_whole = match state {
+            State::Folder { .. } | State::Sealed { .. } => touch == Touch::Move,
+            _ => true,
+        };
+        let mut pending = vec![(path.to_owned(), state.clone())];
+        if is_whole && state.is_folder() {
+            let was_listed = |path: &OsStr| self.entered.contains(path);
+            let walk = Walk { workspace: &self.contents.workspace, scope, was_listed: &was_listed };
+            pending = walk.list(path).unwrap_or(pending);
+        }
+        while let Some((path, mut state)) = pending.pop() {
+            if self.has_seen(&path) || !scope.covers(&path) {
+                continue;
+            }
+            if let State::File { stamp, has_other_names, .. } = &mut state {
+                if *has_other_names && touch != Touch::Removal {
+                    pending.extend(self.other_names(scope, stamp.identity)?);
+                }
+                let kept = match self.contents.added + footprint(stamp.size) {
+                    _ if stamp.size > LARGEST_FILE => Ok(()),
+                    total if total > self.max_size => Err(too_much()),
+                    _ => self.contents.keep(&path, stamp, touch == Touch::LastRemoval),
+                };
+                // A file that is gone or unreadable is named later, if it turns out to change.
+                let is_general = |error: &io::Error| {
+                    !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
+                };
+                self.shortfall = self.shortfall.take().or(kept.err().filter(is_general));
+            }
+            self.note(&path, state, false);
+        }
+        if is_whole && self.noted.contains_key(path) {
+            self.note(path, state, true);
+        }
+        Ok(())
+    }
+
+    /// Writing to a file changes it under all its names. Each is returned once.
+    fn other_names(&mut self, scope: &Scope, identity: u64) -> io::Result<Vec<(OsString, State)>> {
+        let workspace = &self.contents.workspace;
+        if self.names.is_none() {
+            let names = self.names.insert(HashMap::new());
+            for (path, state) in
+                (Walk { workspace, scope, was_listed: &|_| false }).list("".as_ref())?
+            {
+                if let State::File { stamp, has_other_names: true, .. } = state {
+                    names.entry(stamp.identity).or_default().push(path);
+                }
+            }
+        }
+        let names = self.names.as_mut().and_then(|names| names.remove(&identity));
+        names
+            .into_iter()
+            .flatten()
+            .map(|path| Ok((path.clone(), workspace.observe(&path)?)))
+            .collect()
+    }
+}

@@ -1,0 +1,136 @@
+//! Generated trees and file calls through the real sandbox, by the journal and by snapshots.
+
+#[path = "../history/generated.rs"]
+mod generated;
+
+use hedgerow_testkit::have;
+
+use self::generated::{Call, calls, tree};
+use crate::home::Home;
+
+const WAYS: [&str; 3] = ["", "--backend landlock", "--history snapshot"];
+
+const PLAYER: &str = r#"
+import os, shutil, sys, time
+def write(path, mode, text):
+    with open(path, mode) as file: file.write(text)
+print("playing", flush=True)
+for line in open(sys.argv[1]):
+    verb, path, other, mode, text = line.rstrip("\n").split("|")
+    time.sleep(float(sys.argv[2]))
+    try:
+        if verb == "write": write(path, "w", text)
+        elif verb == "append": write(path, "a", text)
+        elif verb == "overwrite": write(path, "r+", text)
+        elif verb == "truncate": os.truncate(path, 3)
+        elif verb == "chmod": os.chmod(path, int(mode))
+        elif verb == "rmtree": shutil.rmtree(path)
+        elif verb == "rename": os.rename(path, other)
+        elif verb == "symlink": os.symlink(other, path)
+        elif verb == "link": os.link(other, path, follow_symlinks=False)
+        else: getattr(os, verb)(path)
+    except OSError: pass
+"#;
+
+/// More seeds are tried where `HEDGEROW_TEST_SEEDS` asks for them.
+fn seeds(usual: u64) -> std::ops::Range<u64> {
+    0..std::env::var("HEDGEROW_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap())
+}
+
+/// The command that makes `calls`, with a `pause` before each.
+fn playing(home: &Home, name: &str, calls: &[Call], pause: f64) -> String {
+    let line = |Call { verb, path, other, mode, text }: &Call| {
+        format!("{verb}|{path}|{other}|{mode}|{text}\n")
+    };
+    home.write("player.py", PLAYER);
+    home.write(name, String::from_iter(calls.iter().map(line)));
+    format!("python3 -IS ~/player.py ~/{name} {pause}")
+}
+
+/// A home with a generated tree, for root where root runs the tests and the seed is odd.
+fn planted(seed: u64) -> (Home, fastrand::Rng) {
+    let home = if seed % 2 == 0 { Home::new() } else { Home::of_this_user() };
+    let mut random = fastrand::Rng::with_seed(seed);
+    home.ok(&playing(&home, "planting", &calls(&mut random, 40, true), 0.0));
+    (home, random)
+}
+
+#[test]
+fn undo_gives_back_the_first_tree_and_redo_the_second() {
+    for seed in seeds(6).filter(|_| have("python3")) {
+        let ((home, mut random), way) = (planted(seed), WAYS[seed as usize % 3]);
+        let (top, play) =
+            (home.path("ws"), playing(&home, "calls", &calls(&mut random, 60, false), 0.0));
+        let first = tree(&top);
+        home.ok(&format!("hedgerow run {way} -- {play}"));
+        let second = tree(&top);
+        assert_ne!(first, second, "seed {seed}");
+        home.ok("hedgerow undo");
+        assert_eq!(tree(&top), first, "seed {seed}");
+        home.ok("hedgerow redo");
+        assert_eq!(tree(&top), second, "seed {seed}");
+    }
+}
+
+#[test]
+fn overlapping_runs_are_undone_together() {
+    for seed in seeds(3).filter(|_| have("python3")) {
+        let ((home, mut random), way) = (planted(seed), WAYS[seed as usize % 3]);
+        let [one, two] =
+            ["one", "two"].map(|name| playing(&home, name, &calls(&mut random, 40, false), 0.002));
+        let first = tree(&home.path("ws"));
+        home.ok(&format!("hedgerow run {way} -- {one} & hedgerow run {way} -- {two}; wait $!"));
+        home.sh("hedgerow undo --since 1h --force");
+        assert_nothing_is_lost(&home, &first, seed);
+    }
+}
+
+#[test]
+fn a_killed_run_loses_nothing() {
+    for seed in seeds(6).filter(|_| have("python3")) {
+        let ((home, mut random), way) = (planted(seed), WAYS[seed as usize % 3]);
+        let play = playing(&home, "calls", &calls(&mut random, 400, false), 0.0002);
+        let first = tree(&home.path("ws"));
+        // The pipe closes once every process of the run is gone.
+        home.ok(&format!(
+            "exec 3< <(exec hedgerow run {way} -- {play}); run=$!; read -u 3; sleep 0.0{}
+             kill -9 $run || true; cat <&3; while kill -0 $run; do sleep 0.01; done",
+            random.u8(10..60)
+        ));
+        home.sh("hedgerow undo --force");
+        assert_nothing_is_lost(&home, &first, seed);
+    }
+}
+
+fn assert_nothing_is_lost(
+    home: &Home,
+    first: &std::collections::BTreeMap<std::path::PathBuf, String>,
+    seed: u64,
+) {
+    let now = tree(&home.path("ws"));
+    for (path, was) in first {
+        assert_eq!(now.get(path), Some(was), "seed {seed}: {path:?}\n{}", home.ok("hedgerow log"));
+    }
+}
+
+#[test]
+fn a_killed_undo_can_be_finished_or_reversed() {
+    let mut kills = 0;
+    for seed in seeds(8).filter(|_| have("python3") && have("strace")) {
+        let (home, mut random) = planted(seed);
+        let (top, play) =
+            (home.path("ws"), playing(&home, "calls", &calls(&mut random, 60, false), 0.0));
+        let first = tree(&top);
+        home.ok(&format!("hedgerow run -- {play}"));
+        let second = tree(&top);
+        let call =
+            ["/^rename", "/^unlink", "/^mkdir", "/chown", "/chmod", "write"][random.usize(..6)];
+        let fault = format!("-e 'inject={call}:signal=KILL:when={}'", random.u8(1..5));
+        let ran = home.sh(&format!("strace -o /dev/null {fault} hedgerow undo"));
+        kills += usize::from(ran.code == 137);
+        let (subcommand, expected) = if random.bool() { ("undo", first) } else { ("redo", second) };
+        let said = home.sh(&format!("hedgerow {subcommand}"));
+        assert_eq!(tree(&top), expected, "seed {seed}, {fault}, {subcommand}: {said:?}");
+    }
+    assert!(kills > 2, "only {kills} undos were killed");
+}
