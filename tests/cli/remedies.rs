@@ -25,6 +25,32 @@ fn a_remedy_names_a_folder_that_is_yet_to_be_made() {
 }
 
 #[test]
+fn only_a_folders_remedy_ends_in_a_slash() {
+    let home = Home::new();
+    for script in ["echo >~/outside/f", "ln -s a ~/outside/f", "touch f; mv f ~/outside/f"] {
+        assert_eq!(remedy(&home, script).unwrap(), "--write ~/outside", "{script}");
+    }
+    let call = r#"{"tool_name": "Write", "tool_input": {"file_path": "../outside/f"}}"#;
+    let said =
+        home.sh(&format!("echo '{call}' | hedgerow hook claude; hedgerow check write ~/outside/f"));
+    assert_eq!(said.stdout.matches("--write ~/outside").count(), 2, "{said:?}");
+    assert!(!said.stdout.contains("--write ~/outside/"), "{said:?}");
+}
+
+#[test]
+fn a_model_hears_once_of_variables_and_not_of_its_own_key() {
+    let home = Home::new();
+    let said = |script: &str| {
+        let run = "A_TOKEN=made-up ANTHROPIC_API_KEY=made-up hedgerow run --agent claude";
+        home.sh(&format!("{run} sh -c '{script}'")).stderr
+    };
+    let first = said("exit 1");
+    assert!(first.contains("--env A_TOKEN") && !first.contains("ANTHROPIC"), "{first}");
+    assert_eq!(said("exit 2"), "");
+    assert!(said("test -n \"$A_TOKEN\"").contains("--env A_TOKEN"));
+}
+
+#[test]
 fn no_remedy_opens_home_a_credential_or_what_programs_obey() {
     let home = Home::new();
     home.ok("git init -q; cd; mkdir -p .config .gnupg .local/bin; touch .bashrc notes");

@@ -46,6 +46,15 @@ pub struct Withheld {
     may_want_gpu: bool,
 }
 
+/// How the names start of variables that are mentioned only if the command line names them. The
+/// ssh agent's address is of no use without its socket, whose denial says so. The rest are coding
+/// agents' own keys, which every command of theirs inherits and next to none needs.
+#[rustfmt::skip]
+const UNLIKELY_CAUSES: [&str; 13] = [
+    "SSH_AUTH_SOCK", "ANTHROPIC_", "AWS_BEARER_TOKEN_BEDROCK", "AZURE_OPENAI_", "CLAUDE_", "CODEX_",
+    "COPILOT_", "CURSOR_", "GEMINI_", "GOOGLE_API_KEY", "OPENAI_", "OPENCODE_", "OPENROUTER_",
+];
+
 /// Words of a command line that show a device in use.
 const GPU_WORDS: [&str; 12] = [
     "gpu",
@@ -72,8 +81,8 @@ impl Withheld {
             line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').any(|word| word == name)
         };
         let are_named = dropped.iter().any(is_named);
-        // The agent's address is of no use without its socket, whose denial says so.
-        dropped.retain(|name| if are_named { is_named(name) } else { name != "SSH_AUTH_SOCK" });
+        let is_unlikely = |name: &str| UNLIKELY_CAUSES.iter().any(|start| name.starts_with(start));
+        dropped.retain(|name| if are_named { is_named(name) } else { !is_unlikely(name) });
         let has = |wanted: &[&str]| {
             let mut words = line.split(|c: char| !c.is_ascii_alphabetic());
             lacks_gpu && words.any(|word| wanted.iter().any(|it| it.eq_ignore_ascii_case(word)))
@@ -155,7 +164,8 @@ mod tests {
     use crate::Action;
 
     fn names(line: &str, has_failed: Option<bool>, denied: &[&str]) -> Vec<String> {
-        let dropped = ["A_TOKEN", "B_TOKEN", "SSH_AUTH_SOCK"].map(String::from).into();
+        let dropped = ["A_TOKEN", "B_TOKEN", "OPENAI_API_KEY", "SSH_AUTH_SOCK"];
+        let dropped = dropped.map(String::from).into();
         let denials =
             Vec::from_iter(denied.iter().map(|it| Denial::new(Action::Write, *it, "", "")));
         let hints = Withheld::new(line, dropped, true).hints(has_failed, &denials, Vec::new());
@@ -166,6 +176,10 @@ mod tests {
     fn a_hint_is_given_only_where_it_may_be_the_cause() {
         assert_eq!(names("make", Some(true), &[]), ["DroppedVariables A_TOKEN B_TOKEN"]);
         assert_eq!(names("sh -c $B_TOKEN", Some(true), &["/f"]), ["DroppedVariables B_TOKEN"]);
+        assert_eq!(
+            names("echo $OPENAI_API_KEY", Some(true), &[]),
+            ["DroppedVariables OPENAI_API_KEY"]
+        );
         assert_eq!(names("nvidia-smi", Some(true), &["/f"]), ["Gpu "]);
         assert_eq!(names("make", Some(true), &["/f"]), [""; 0]);
         for has_failed in [Some(false), None] {

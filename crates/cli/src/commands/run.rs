@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueHint;
-use hedgerow::{Command, HintKind, Policy, Report, Result};
+use hedgerow::{Command, Hint, HintKind, Policy, Report, Result};
 
 use crate::agents::agent::Agent;
 use crate::commands::allow::Permission;
 use crate::commands::setup;
 use crate::options::PolicyOptions;
 use crate::output::denials;
-use crate::output::{say, set_aside};
+use crate::output::{repeats, say, set_aside};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -70,7 +70,7 @@ impl Run {
 
         let (report, written) = self.stand_in_for(self.command(&policy), &policy)?;
 
-        self.explain(&report);
+        self.explain(&report, &policy);
         // Even under --quiet, as Hedgerow itself has changed these files.
         set_aside::summary(&report).iter().for_each(say);
         if report.timed_out {
@@ -81,20 +81,33 @@ impl Run {
     }
 
     /// Says what was withheld. After a success a person hears only of work that is half done.
-    fn explain(&self, report: &Report) {
+    fn explain(&self, report: &Report, policy: &Policy) {
         let tells_all = !report.success() || self.agent.is_some();
         let entries =
             if tells_all { denials::summary(report) } else { denials::unfinished(report) };
         entries.iter().for_each(|entry| self.tell(entry));
         let hints =
             report.hints.iter().filter(|hint| tells_all || hint.kind == HintKind::UnfinishedWork);
-        hints.for_each(|hint| self.tell(&hint.message));
+        hints
+            .filter(|hint| !self.is_repeated_guess(hint, policy))
+            .for_each(|hint| self.tell(&hint.message));
         if self.agent.is_some() && !report.denials.is_empty() {
             self.tell("only the user can allow more, with `hedgerow allow` in their own terminal");
         } else if !entries.is_empty() && report.denials.iter().any(|it| it.remedy.starts_with("--"))
         {
             self.tell("to keep a permission for this workspace, see `hedgerow allow --help`");
         }
+    }
+
+    /// Most failures have nothing to do with the variables that were left out. A person or a model
+    /// sees many, and remembers.
+    fn is_repeated_guess(&self, hint: &Hint, policy: &Policy) -> bool {
+        let is_named =
+            |name: &String| self.command.iter().any(|word| word.to_string_lossy().contains(name));
+        hint.kind == HintKind::DroppedVariables
+            && (self.agent.is_some() || self.has_audience())
+            && !hint.names.iter().any(is_named)
+            && repeats::was_said_lately(policy.workspace(), &hint.message)
     }
 
     fn command(&self, policy: &Policy) -> Command {

@@ -1,6 +1,7 @@
 //! Printing that survives a closed stream, which `println!` does not.
 
 pub(crate) mod denials;
+pub(crate) mod repeats;
 pub(crate) mod set_aside;
 
 use std::fmt::Display;
