@@ -1,6 +1,7 @@
 //! `init`, `hook` and `doctor` for Codex, Copilot CLI and opencode, without the agents themselves.
 
 use std::fs;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -87,6 +88,61 @@ fn a_stand_in_shell_confines_all_but_the_users_own_calls() {
         assert_eq!(ran.stderr.contains("denied write"), is_confined, "{variables} {shell}");
         assert_eq!(fs::remove_file(home.path("outside/f")).is_err(), is_confined);
     }
+}
+
+#[test]
+fn a_copy_named_as_powershell_hands_over_to_hedgerow() {
+    let home = Home::new();
+    home.ok(r#"mkdir ~/copy ~/real; cp "$(command -v hedgerow)" ~/copy/pwsh; ln -s /bin/sh ~/real/pwsh"#);
+    let call = |caller: &str| {
+        let variables = format!("PATH=~/real:$PATH HEDGEROW_OPENCODE_CALLER={caller}");
+        home.sh(&format!("{variables} ~/copy/pwsh -c 'touch f; touch ~/outside/f; exit 7'")).code
+    };
+    let made = || ["ws/f", "outside/f"].map(|file| home.path(file).exists());
+    assert_eq!((call("model"), made()), (125, [false, false]));
+    home.ok(r#"printf %s "$(command -v hedgerow)" >~/copy/hedgerow-path.txt"#);
+    assert_eq!((call("model"), made()), (7, [true, false]));
+    assert_eq!((call("user"), made()), (7, [true, true]));
+}
+
+#[test]
+fn copilots_tmp_lies_in_the_machines_unless_another_has_taken_its_place() {
+    let home = Home::new();
+    let call = json!({ "toolName": "create", "toolArgs": { "path": "/tmp/by-copilot" } });
+    let sent_to = || {
+        let reply: Value = serde_json::from_str(&hook(&home, "copilot", &call).1).unwrap();
+        assert!(reply.get("permissionDecision").is_none(), "{reply}");
+        PathBuf::from(reply["modifiedArgs"]["path"].as_str().unwrap())
+    };
+    let file = sent_to();
+    let holder = file.ancestors().nth(2).unwrap();
+    assert_eq!(holder.parent(), Some("/tmp".as_ref()));
+    let read = "hedgerow run --agent copilot cat /tmp/by-copilot";
+    assert_eq!(home.ok(&format!("echo text >{}; {read}", file.display())), "text\n");
+    home.ok("hedgerow uninstall");
+    assert!(!holder.exists());
+
+    std::os::unix::fs::symlink(home.path("outside"), holder).unwrap();
+    let elsewhere = sent_to();
+    fs::remove_file(holder).unwrap();
+    assert!(elsewhere.starts_with("~/.cache"), "{elsewhere:?}");
+}
+
+#[test]
+fn a_codex_plugins_files_come_back() {
+    let home = Home::new();
+    let (plugin, servers) =
+        (".codex/plugins/cache/m/p/1", r#"{"a": {"command": "a"}, "b": {"url": "b"}}"#);
+    home.ok(&format!(
+        r#"mkdir -p ~/{plugin}/.codex-plugin; cd ~/{plugin}; printf '{servers}' >own.json
+        echo '{{"mcpServers": "./own.json"}}' >.codex-plugin/plugin.json; hedgerow init codex"#
+    ));
+    let file = format!("{plugin}/own.json");
+    assert_eq!(home.read(&file).matches("environment_id").count(), 1);
+    home.ok("hedgerow init codex --remove");
+    assert_eq!(home.read(&file), servers);
+    home.ok(&format!("hedgerow init codex; echo >>~/{file}; hedgerow init codex --remove"));
+    assert_eq!(home.json(&file), serde_json::from_str::<Value>(servers).unwrap());
 }
 
 #[test]

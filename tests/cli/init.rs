@@ -147,7 +147,9 @@ fn doctor_says_whether_each_agent_is_confined_here() {
     says("true", "claude", "run `hedgerow init claude`");
     says("hedgerow init claude >/dev/null", "claude", "commands are confined in this folder");
     let off = r#"{"disableAllHooks": true, "env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}"#;
-    says(&project("claude", off), "claude", "commands are NOT confined");
+    says(&project("claude", off), "claude", "commands are confined, but its file tools are NOT");
+    let all_off = off.replace(r#""env": {"#, r#""env": {"CLAUDE_ENV_FILE": "", "#);
+    says(&project("claude", &all_off), "claude", "commands are NOT confined");
     says("hedgerow init gemini >/dev/null", "gemini", "not trusted");
     let trust = r#"echo "{\"$PWD\": \"TRUST_FOLDER\"}" >~/.gemini/trustedFolders.json"#;
     says(trust, "gemini", "commands are confined in this folder");

@@ -71,11 +71,14 @@ enum Cli {
     #[command(hide = true)]
     ClaudeShell(hook::ClaudeShell),
     #[command(hide = true)]
+    ClaudeHasHook(hook::ClaudeHasHook),
+    #[command(hide = true)]
     CodexExecServer(agents::codex::relay::Relay),
 }
 
 fn main() -> ExitCode {
     hedgerow::carry_helpers();
+    agents::opencode::stand_in_program::serve_if_one();
     let subcommand = std::env::args_os().nth(1).unwrap_or_default();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -104,6 +107,7 @@ fn main() -> ExitCode {
         Cli::Man(man) => man.execute(),
         Cli::RunEncoded(run) => run.execute(),
         Cli::ClaudeShell(run) => run.execute(),
+        Cli::ClaudeHasHook(question) => question.execute(),
     };
     outcome.unwrap_or_else(|error| {
         output::say(&error);

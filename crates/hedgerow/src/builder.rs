@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hedgerow_policy::{
-    BackendName, GitAccess, HostRule, Mode, Result, Settings, Sources, real_workspace,
+    BackendName, GitAccess, HostRule, Mode, Result, Settings, Sources, real_path, real_workspace,
 };
 
 use crate::Policy;
@@ -105,6 +105,13 @@ impl PolicyBuilder {
     /// The strongest layer of settings, which methods such as [`write`](Self::write) add to.
     pub fn overrides(&mut self) -> &mut Settings {
         &mut self.sources.flags
+    }
+
+    /// Gives commands `path` as their temp folder, in place of the workspace's. The folder that
+    /// holds it must be yours alone, and removing it is up to you.
+    pub fn temp_folder(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.sources.temp = Some(real_path(&self.sources.workspace.join(path)));
+        self
     }
 
     /// Stands `variables` in for this process's environment. Commands inherit from them, and

@@ -35,7 +35,7 @@ impl Sources {
             dropped_variables: Vec::new(),
             dropped_secrets: Vec::new(),
             chosen_variables: Vec::new(),
-            temp: scratch.join("tmp"),
+            temp: self.temp.clone().unwrap_or_else(|| scratch.join("tmp")),
             cache: scratch.join("cache"),
             backend: latest.backend.unwrap_or_default(),
             timeout: latest.timeout,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use hedgerow::settings::{Folders, real_path};
 use hedgerow::text::shown;
-use hedgerow::{Error, Result};
+use hedgerow::{Error, PolicyBuilder, Result};
 use serde_json::{Value, json};
 
 use crate::agents::agent::{Agent, Gap, path_variable};
@@ -14,6 +14,7 @@ use crate::agents::file_tools::{FileTools, Tool};
 use crate::agents::json_file::{Syntax, read_json};
 use crate::agents::shell::{Shell, path_text, posix_word};
 use crate::agents::stand_in_shell::StandInShell;
+use crate::agents::temp;
 use crate::user_file;
 
 const WORD: &str = "copilot";
@@ -39,6 +40,15 @@ impl Agent for Copilot {
     }
 
     fn edits(&self) -> Result<Vec<Edit>> {
+        if cfg!(windows) {
+            let refuse = |_: &str| {
+                Err(Error::refused(
+                    "on Windows, Copilot CLI has no way to hand over its commands and keep your rules",
+                    "start the agent itself with `hedgerow run`, or give it `hedgerow mcp`",
+                ))
+            };
+            return Ok(vec![Edit::text(stand_in_path()?, refuse, |text| Ok(text.to_owned()))]);
+        }
         let stand_in = StandInShell {
             agent: WORD,
             shell: "bash",
@@ -62,6 +72,10 @@ impl Agent for Copilot {
          Your rules stay as they are. Your MCP servers and other hooks are not confined."
     }
 
+    fn add_limits(&self, builder: &mut PolicyBuilder) -> Result<()> {
+        temp::keep_inside_tmp(builder)
+    }
+
     fn answer(&self, input: Value) -> Result<Option<Value>> {
         let call = read_call(input)?;
         let tool = match &*call.tool_name {
@@ -82,8 +96,6 @@ impl Agent for Copilot {
             plan_folders: &[real_path(&home()?).join("session-state")],
         };
         Ok(tools.judge(tool, &call)?.map(|mut input| match tool {
-            // It reads in /tmp unasked, but does not know the commands' /tmp for one.
-            Tool::Read(_) => json!({ "modifiedArgs": input, "permissionDecision": "allow" }),
             Tool::Patch(_) if input.len() == 1 => {
                 json!({ "modifiedArgs": input.values_mut().next() })
             }

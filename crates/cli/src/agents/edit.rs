@@ -2,20 +2,28 @@
 
 use std::path::{Path, PathBuf};
 
-use hedgerow::Result;
 use hedgerow::settings::read_settings_text;
+use hedgerow::text::decode;
+use hedgerow::{Error, Result};
 
 use crate::agents::json_file::{JsonFile, Syntax};
 use crate::agents::undo::Undo;
 use crate::user_file;
 
+/// What a difference shows for an executable.
+const PROGRAM: &str = "(a copy of Hedgerow's executable)\n";
+
 type Rewrite = Box<dyn Fn(&str) -> Result<String>>;
 
 pub(crate) struct Edit {
     pub(crate) path: PathBuf,
-    add: Rewrite,
-    remove: Rewrite,
+    content: Content,
     is_executable: bool,
+}
+
+enum Content {
+    Text { add: Rewrite, remove: Rewrite },
+    CopyOfHedgerow,
 }
 
 /// A change that has been worked out, and not yet made.
@@ -23,6 +31,12 @@ pub(crate) struct Change {
     pub(crate) old: String,
     /// `None` deletes the file.
     pub(crate) new: Option<Vec<u8>>,
+}
+
+impl Change {
+    pub(crate) fn new_text(&self) -> String {
+        decode(self.new.as_deref().unwrap_or_default()).unwrap_or_else(|| PROGRAM.to_owned())
+    }
 }
 
 impl Edit {
@@ -34,7 +48,8 @@ impl Edit {
         add: impl Fn(&str) -> Result<String> + 'static,
         remove: impl Fn(&str) -> Result<String> + 'static,
     ) -> Self {
-        Self { path, add: Box::new(add), remove: Box::new(remove), is_executable: false }
+        let content = Content::Text { add: Box::new(add), remove: Box::new(remove) };
+        Self { path, content, is_executable: false }
     }
 
     /// Changes to some values in a JSON file.
@@ -45,12 +60,16 @@ impl Edit {
         remove: impl Fn(&JsonFile) -> Result<()> + 'static,
     ) -> Self {
         let (add, remove) = (in_json(&path, syntax, add), in_json(&path, syntax, remove));
-        Self { path, add, remove, is_executable: false }
+        Self { path, content: Content::Text { add, remove }, is_executable: false }
     }
 
     /// A file that is Hedgerow's alone.
     pub(crate) fn whole(path: PathBuf, content: String) -> Self {
         Self::text(path, move |_| Ok(content.clone()), |_| Ok(String::new()))
+    }
+
+    pub(crate) fn copy_of_hedgerow(path: PathBuf) -> Self {
+        Self { path, content: Content::CopyOfHedgerow, is_executable: true }
     }
 
     pub(crate) fn executable(self) -> Self {
@@ -59,19 +78,28 @@ impl Edit {
 
     /// What `init` would change, if anything.
     pub(crate) fn adding(&self) -> Result<Option<Change>> {
+        let Content::Text { add, .. } = &self.content else {
+            let new = std::env::current_exe().and_then(std::fs::read);
+            let new =
+                new.map_err(|error| Error::system("read Hedgerow's own executable", error))?;
+            return Ok((new != self.bytes()).then(|| Change { old: String::new(), new: Some(new) }));
+        };
         let old = read_settings_text(&self.path)?.unwrap_or_default();
-        let new = (self.add)(&old)?;
+        let new = add(&old)?;
         let lacks_mode = self.is_executable && !user_file::is_executable(&self.path);
         Ok((new != old || lacks_mode).then(|| Change { old, new: Some(self.encoded(&new)) }))
     }
 
     /// What `init --remove` would change, if anything.
     pub(crate) fn removing(&self) -> Result<Option<Change>> {
+        let Content::Text { remove, .. } = &self.content else {
+            return Ok(self.path.exists().then(|| Change { old: PROGRAM.to_owned(), new: None }));
+        };
         let Some(old) = read_settings_text(&self.path)? else { return Ok(None) };
         if let Some(original) = Undo::of(&self.path)?.original(&self.bytes()) {
             return Ok(Some(Change { old, new: original }));
         }
-        let new = (self.remove)(&old)?;
+        let new = remove(&old)?;
         Ok((new != old).then(|| Change { old, new: (!new.is_empty()).then(|| self.encoded(&new)) }))
     }
 
@@ -116,4 +144,16 @@ fn in_json(
         let file = JsonFile::parse(text, &path, syntax)?;
         change(&file).map(|()| file.to_string())
     })
+}
+
+#[test]
+fn a_copy_of_the_executable_is_made_once_and_taken_away() {
+    let folder = tempfile::tempdir().unwrap();
+    let edit = Edit::copy_of_hedgerow(folder.path().join("pwsh.exe"));
+    assert!(edit.removing().unwrap().is_none());
+    let change = edit.adding().unwrap().unwrap();
+    assert_eq!(change.new_text(), PROGRAM);
+    std::fs::write(&edit.path, change.new.unwrap()).unwrap();
+    assert!(edit.adding().unwrap().is_none());
+    assert!(edit.removing().unwrap().unwrap().new.is_none());
 }

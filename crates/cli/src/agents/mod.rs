@@ -12,9 +12,10 @@ mod gemini;
 mod hook_entry;
 mod json_file;
 mod judge;
-mod opencode;
+pub(crate) mod opencode;
 pub(crate) mod shell;
 mod stand_in_shell;
+pub(crate) mod temp;
 mod undo;
 
 use std::path::Path;

@@ -4,7 +4,7 @@
 
 use std::path::PathBuf;
 
-use hedgerow::{Error, Result};
+use hedgerow::Result;
 
 use crate::agents::edit::Edit;
 use crate::agents::shell::{posix_word, this_program};
@@ -32,15 +32,6 @@ impl StandInShell<'_> {
              fi\n\
              exec {hedgerow} run --agent {agent} --cd {workspace} -- {shell} \"$@\"\n"
         );
-        let add = move |_: &str| match cfg!(windows) {
-            false => Ok(script.clone()),
-            true => Err(Error::refused(
-                format!(
-                    "on Windows, {agent} has no way to hand over its commands and keep your rules"
-                ),
-                "start the agent itself with `hedgerow run`, or give it `hedgerow mcp`",
-            )),
-        };
-        Ok(Edit::text(path, add, |_| Ok(String::new())).executable())
+        Ok(Edit::whole(path, script).executable())
     }
 }

@@ -94,6 +94,17 @@ impl ClaudeShell {
     }
 }
 
+/// Succeeds if Claude Code's settings let the hook run in this session.
+#[derive(clap::Args)]
+pub(crate) struct ClaudeHasHook {}
+
+impl ClaudeHasHook {
+    pub(crate) fn execute(self) -> Result<ExitCode> {
+        let has_hook = agents::claude::fallback::has_hook()?;
+        Ok(if has_hook { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
 fn run_with(arguments: impl Iterator<Item = OsString>) -> Result<ExitCode> {
     #[derive(Parser)]
     #[command(no_binary_name = true)]

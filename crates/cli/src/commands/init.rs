@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use hedgerow::settings::real_workspace;
-use hedgerow::text::{decode, printable, shown};
+use hedgerow::text::{printable, shown};
 use hedgerow::{Level, Result};
 use similar::TextDiff;
 
@@ -50,8 +50,7 @@ impl Init {
             changes.extend(change.map(|change| (edit, change)));
         }
         for (edit, change) in &changes {
-            let new = change.new.as_deref().and_then(decode).unwrap_or_default();
-            output::print(difference(&change.old, &new, &edit.path))?;
+            output::print(difference(&change.old, &change.new_text(), &edit.path))?;
             match (self.dry_run, self.remove) {
                 (true, _) => {}
                 (false, true) => edit.remove(change)?,

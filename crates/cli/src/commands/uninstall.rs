@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use hedgerow::Result;
 
-use crate::{output, refuse_inside_a_run};
+use crate::{agents, output, refuse_inside_a_run};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,7 +26,9 @@ impl Uninstall {
     pub(crate) fn execute(self) -> Result<ExitCode> {
         refuse_inside_a_run("uninstall")?;
         // A closed stream must not stop the undoing half way.
-        hedgerow::setup::uninstall(self.dry_run, &|line| drop(output::print(line)))?;
+        let report = |line: &str| drop(output::print(line));
+        let agents_temp = agents::temp::remove_all(self.dry_run, &report);
+        hedgerow::setup::uninstall(self.dry_run, &report).and(agents_temp)?;
         Ok(ExitCode::SUCCESS)
     }
 }

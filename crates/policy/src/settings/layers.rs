@@ -31,6 +31,8 @@ pub struct Sources {
     pub notices: Vec<String>,
     /// Files to protect as Hedgerow's own, such as those that `imported` came from.
     pub own_files: Vec<PathBuf>,
+    /// A real path for the commands' temp folder, in place of the workspace's.
+    pub temp: Option<PathBuf>,
     /// The strongest layer.
     pub flags: Settings,
     /// The caller's environment.
@@ -92,6 +94,7 @@ impl Sources {
             imported: Vec::new(),
             notices: Vec::new(),
             own_files: Vec::new(),
+            temp: None,
             flags: Settings::default(),
             environment: std::env::vars_os().collect(),
         }

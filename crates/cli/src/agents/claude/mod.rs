@@ -3,6 +3,7 @@
 //! Commands go through its shell prefix, which leaves their text to the user's rules. The hook
 //! judges the other tools, and rewrites a command only where that prefix is not in force.
 
+pub(crate) mod fallback;
 mod limits;
 pub(crate) mod prefix;
 mod rules;
@@ -45,6 +46,7 @@ impl Agent for Claude {
         let mut edits = Vec::new();
         if prefix::IS_USABLE {
             edits.push(Edit::whole(prefix::path()?, prefix::script()?).executable());
+            edits.push(Edit::whole(fallback::path()?, fallback::script()?));
         }
         edits.push(Edit::json(config_folder()?.join("settings.json"), Syntax::Plain, add, remove));
         Ok(edits)
@@ -119,7 +121,9 @@ impl Agent for Claude {
             .map(|(file, key)| format!("remove `{key}` from {}", shown(&file.path)));
         let (detail, remedy) = match (other_prefix, no_hook) {
             (None, None) => return Ok(Vec::from_iter(own_sandbox)),
-            (None, Some(hook)) if prefix::IS_USABLE => {
+            (other, Some(hook))
+                if prefix::IS_USABLE && (other.is_none() || fallback::is_in_force(&settings)?) =>
+            {
                 ("commands are confined, but its file tools are NOT, as hooks are off", hook)
             }
             (Some(prefix), None) => (
@@ -152,6 +156,7 @@ fn add(file: &JsonFile) -> Result<()> {
             file.set(&["env", prefix::USERS_OWN], earlier.clone())?;
         }
         file.set(&["env", prefix::VARIABLE], own)?;
+        fallback::add(file)?;
     }
     if file.value()["sandbox"]["enabled"] == true {
         file.set(SANDBOX_ON, false.into())?;
@@ -163,6 +168,7 @@ fn add(file: &JsonFile) -> Result<()> {
 fn remove(file: &JsonFile) -> Result<()> {
     TOOL_HOOK.remove(file);
     SKILL_HOOK.remove(file);
+    fallback::remove(file);
     let env = &file.value()["env"];
     if env[prefix::VARIABLE].as_str().is_some_and(prefix::is_hedgerows) {
         match env.get(prefix::USERS_OWN) {

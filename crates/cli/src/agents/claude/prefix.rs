@@ -17,6 +17,9 @@ pub(super) const USERS_OWN: &str = "HEDGEROW_USERS_SHELL_PREFIX";
 /// Claude Code starts MCP servers with the prefix and no shell, which a script on Windows needs.
 pub(super) const IS_USABLE: bool = cfg!(unix);
 
+/// A variable of the shell that runs a line confined.
+pub(super) const MARK: &str = "hedgerow_confines";
+
 const NAME: &str = "hedgerow-shell";
 /// Each of the model's lines ends with this and a file, from which Claude Code learns of a `cd`.
 const SAVES_FOLDER: &str = " && pwd -P >| ";
@@ -92,7 +95,7 @@ pub(crate) fn launch(line: &str) -> Result<Launch> {
     let shell =
         path_variable("SHELL").filter(|path| path.ends_with("bash") || path.ends_with("zsh"));
     arguments.extend(["--".into(), shell.unwrap_or_else(|| "bash".into()).into()]);
-    arguments.extend(["-c".into(), "--".into(), line.into()]);
+    arguments.extend(["-c".into(), "--".into(), format!("{MARK}=1; {line}").into()]);
     Ok(Launch { arguments, _folder_file: folder_file })
 }
 

@@ -1,5 +1,7 @@
 //! Answering Claude Code's calls of a shell.
 
+use std::path::Path;
+
 use hedgerow::text::printable;
 use hedgerow::{Error, Result};
 use serde_json::{Map, Value};
@@ -8,7 +10,7 @@ use crate::agents::agent::path_variable;
 use crate::agents::call::Call;
 use crate::agents::claude::rules::Patterns;
 use crate::agents::claude::settings::{SANDBOX_ON, Settings};
-use crate::agents::claude::{prefix, session};
+use crate::agents::claude::{prefix, session, tools};
 use crate::agents::shell::{Confined, Shell, path_text, posix_word};
 
 pub(super) const TOOLS: &[&str] = &["Bash", "PowerShell", "Monitor"];
@@ -27,6 +29,7 @@ pub(super) fn answer(call: &Call, settings: &Settings) -> Result<Map<String, Val
     let rules_name = if shell == Shell::Pwsh { "PowerShell" } else { "Bash" };
     let rules = |list| Patterns::of_rules(settings, list, rules_name);
     let mut reply = Map::new();
+    let mut notes = Vec::new();
     let mut is_approved = sandbox_approved(call, script, settings);
     let has_prefix = shell != Shell::Pwsh && prefix::is_in_force();
     if has_prefix {
@@ -60,11 +63,18 @@ pub(super) fn answer(call: &Call, settings: &Settings) -> Result<Map<String, Val
         if !has_prefix {
             line = rewritten(&line, shell, call, settings)?;
             if script.split_whitespace().any(|word| word == "cd") {
-                let note = "In this sandbox, `cd` lasts for one command only.";
-                reply.insert("additionalContext".to_owned(), note.into());
+                notes.push("In this sandbox, `cd` lasts for one command only.".to_owned());
             }
         }
         reply.insert("updatedInput".to_owned(), call.input_with("command", line).into());
+    }
+    let is_in_path = |c: char| c.is_alphanumeric() || "/._-".contains(c);
+    if script.split(|c| !is_in_path(c)).any(|word| Path::new(word).starts_with("/tmp")) {
+        // The command itself reports a policy that cannot be made.
+        notes.extend(tools::policy(settings).ok().as_ref().and_then(tools::note_on_tmp));
+    }
+    if !notes.is_empty() {
+        reply.insert("additionalContext".to_owned(), notes.join(" ").into());
     }
     // A project can turn Claude Code's own sandbox on, inside which Hedgerow does not work.
     if call.tool_name != "Monitor" && settings.switch(SANDBOX_ON) == Some(true) {

@@ -26,9 +26,7 @@ pub(super) fn answer(call: &Call, settings: &Settings) -> Result<Map<String, Val
     if !TOOLS.contains(&call.tool_name.as_str()) && call.tool_name != "Monitor" {
         return Ok(reply);
     }
-    let mut builder = users_builder(&settings.workspace);
-    limits::add(settings, &mut builder)?;
-    let policy = builder.build()?;
+    let policy = policy(settings)?;
 
     let mut paths = Paths { call, settings, policy: &policy, moved: Map::new() };
     let intents = paths.intents()?;
@@ -49,16 +47,24 @@ pub(super) fn answer(call: &Call, settings: &Settings) -> Result<Map<String, Val
         {
             reply.insert("permissionDecision".to_owned(), decision.into());
         }
-        // Edit checks that its file exists before any hook can move the path.
-        let temp = policy.host_path("/tmp");
-        let note =
-            format!("The shell's /tmp is {}. Give Edit the file's path there.", shown(&temp));
-        reply.insert("additionalContext".to_owned(), note.into());
+        reply.insert("additionalContext".to_owned(), note_on_tmp(&policy).into());
         let mut input = call.tool_input.clone();
         input.extend(paths.moved);
         reply.insert("updatedInput".to_owned(), input.into());
     }
     Ok(reply)
+}
+
+pub(super) fn policy(settings: &Settings) -> Result<Policy> {
+    let mut builder = users_builder(&settings.workspace);
+    limits::add(settings, &mut builder)?;
+    builder.build()
+}
+
+/// Edit checks that its file exists before any hook can move the path, so the model must.
+pub(super) fn note_on_tmp(policy: &Policy) -> Option<String> {
+    let temp = Some(policy.host_path("/tmp")).filter(|temp| temp != Path::new("/tmp"))?;
+    Some(format!("The shell's /tmp is {}. Give Edit the file's path there.", shown(&temp)))
 }
 
 /// Resolves a call's paths as its tool will.

@@ -8,10 +8,18 @@ use hedgerow::{Error, Result};
 use crate::agents::agent::path_variable;
 
 pub(super) const WORD: &str = "codex";
+/// The id of the environment that `init` adds.
+pub(super) const ENVIRONMENT: &str = "hedgerow";
 
 pub(super) fn home() -> Result<PathBuf> {
     let usual = || Folders::of_this_process().map(|folders| folders.home.join(".codex"));
     path_variable("CODEX_HOME").map_or_else(usual, Ok)
+}
+
+/// The `cwd` that stands for the session's folder, where Codex would have started a server.
+pub(super) fn session_folder_marker() -> Result<PathBuf> {
+    let home = std::path::absolute(home()?).map_err(|error| Error::system("find Codex", error))?;
+    Ok(home.join("the-session-folder"))
 }
 
 /// The `.codex` folders that may hold settings of the project at `workspace`.

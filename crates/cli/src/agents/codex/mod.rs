@@ -7,6 +7,7 @@
 mod hook;
 mod installation;
 mod limits;
+mod plugins;
 pub(crate) mod relay;
 mod requests;
 mod rules;
@@ -33,13 +34,15 @@ impl Agent for Codex {
     }
 
     fn edits(&self) -> Result<Vec<Edit>> {
-        Ok(vec![settings::environments()?, settings::mcp_servers()?, hook::removal()?])
+        let mut edits = vec![settings::environments()?, settings::mcp_servers()?, hook::removal()?];
+        edits.extend(plugins::edits()?);
+        Ok(edits)
     }
 
     fn advice(&self) -> &'static str {
         "Restart Codex, and its background server with `codex app-server daemon restart`.\n\
          Keep its sandbox mode and approvals as they are: Hedgerow enforces them.\n\
-         Run this again after you add an MCP server to Codex."
+         Run this again after you add an MCP server to Codex, or add or update a plugin with one."
     }
 
     fn add_limits(&self, builder: &mut PolicyBuilder) -> Result<()> {

@@ -99,7 +99,7 @@ impl Requests {
             serde_json::from_value(params["argv"].clone()).map_err(|_| unknown("process/start"))?;
         let folder = path_in(params, "cwd")?;
         let workspace = self.workspace(params, &folder)?;
-        if folder == settings::session_folder_marker()? {
+        if folder == installation::session_folder_marker()? {
             let absolute = std::path::absolute(&workspace).unwrap_or(workspace.clone());
             params["cwd"] = file_uri::from_path(&absolute)?.into();
         }

@@ -7,13 +7,14 @@ use hedgerow::text::shown;
 use hedgerow::{Error, Result};
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table, TableLike, value};
 
-use super::installation::{home, project_folders, read_toml};
+use super::installation::{
+    ENVIRONMENT as ID, home, project_folders, read_toml, session_folder_marker,
+};
+use super::plugins;
 use crate::agents::agent::Gap;
 use crate::agents::edit::Edit;
 use crate::agents::shell::{path_text, this_program};
 
-/// The id of the environment that `init` adds.
-const ID: &str = "hedgerow";
 const SUBCOMMAND: &str = "codex-exec-server";
 
 /// Makes Hedgerow the only place on this machine where Codex can run anything. If Codex's own
@@ -79,20 +80,19 @@ pub(super) fn mcp_servers() -> Result<Edit> {
     }))
 }
 
-/// The `cwd` that stands for the session's folder, where Codex would have started a server.
-pub(super) fn session_folder_marker() -> Result<PathBuf> {
-    let home = std::path::absolute(home()?).map_err(|error| Error::system("find Codex", error))?;
-    Ok(home.join("the-session-folder"))
-}
-
-/// Whether `words` start an MCP server that is in the user's own settings.
+/// Whether `words` start an MCP server that is in the user's own settings or plugins.
 pub(super) fn is_users_server(words: &[String]) -> Result<bool> {
     let config = read_toml(&home()?.join("config.toml"))?;
-    Ok(programs(&config).any(|(_, server)| {
+    let is_plugins = |plugins::Server { entry, .. }: &plugins::Server| {
+        let arguments = entry["args"].as_array().into_iter().flatten();
+        [&entry["command"]].into_iter().chain(arguments).eq(words)
+    };
+    let is_in_config = programs(&config).any(|(_, server)| {
         let arguments = server.get("args").and_then(toml::Value::as_array).into_iter().flatten();
         let listed = server.get("command").into_iter().chain(arguments);
         listed.map(toml::Value::as_str).eq(words.iter().map(|word| Some(word.as_str())))
-    }))
+    });
+    Ok(is_in_config || plugins::servers()?.iter().any(is_plugins))
 }
 
 /// The MCP servers that Codex cannot start in `workspace`.
@@ -110,6 +110,14 @@ pub(super) fn stranded_servers(workspace: &Path) -> Result<Vec<Gap>> {
                     remedy: format!("give it `environment_id = \"{ID}\"` and an absolute `cwd`"),
                 });
             }
+        }
+    }
+    for plugins::Server { file, name, entry } in plugins::servers()? {
+        if entry["environment_id"].is_null() {
+            gaps.push(Gap {
+                detail: format!("the MCP server {name:?} in {} cannot start", shown(&file)),
+                remedy: "run `hedgerow init codex`".to_owned(),
+            });
         }
     }
     Ok(gaps)

@@ -1,10 +1,12 @@
 //! opencode, where a plugin chooses the shell and passes the other tools' calls to the hook.
 
+pub(crate) mod stand_in_program;
+
 use std::path::{Path, PathBuf};
 
 use hedgerow::settings::{Folders, real_path};
 use hedgerow::text::shown;
-use hedgerow::{Error, Result};
+use hedgerow::{Error, PolicyBuilder, Result};
 use serde_json::{Value, json};
 
 use crate::agents::agent::{Agent, Gap, path_variable};
@@ -13,12 +15,15 @@ use crate::agents::edit::Edit;
 use crate::agents::file_tools::{FileTools, Tool};
 use crate::agents::shell::{path_text, this_program};
 use crate::agents::stand_in_shell::StandInShell;
+use crate::agents::temp;
 use crate::user_file;
 
 const WORD: &str = "opencode";
 const EVENT: &str = "tool.execute.before";
 /// opencode tells by its name how to talk to a shell, so there is a stand-in for each.
 const SHELLS: [&str; 2] = ["bash", "zsh"];
+/// What `init` fills in, in the plugin.
+const PLACES: &str = r#"{ hedgerow: "HEDGEROW", standIns: ["STAND_IN"] }"#;
 
 pub(super) struct Opencode;
 
@@ -32,18 +37,12 @@ impl Agent for Opencode {
     }
 
     fn edits(&self) -> Result<Vec<Edit>> {
-        let mut edits = Vec::new();
-        for shell in SHELLS {
-            let stand_in = StandInShell {
-                agent: WORD,
-                shell,
-                is_users: r#"[ "$HEDGEROW_OPENCODE_CALLER" = user ]"#,
-                workspace: r#""${HEDGEROW_OPENCODE_WORKSPACE:-.}""#,
-            };
-            edits.push(stand_in.edit(stand_ins()?.join(shell))?);
-        }
-        let places = json!([this_program()?, path_text(&stand_ins()?)?]).to_string();
-        let plugin = include_str!("plugin.js").replacen(r#"["HEDGEROW", "STAND_INS"]"#, &places, 1);
+        let mut edits =
+            if cfg!(windows) { stand_in_program::edits(&stand_in_folder()?)? } else { scripts()? };
+        let stand_ins = stand_ins()?;
+        let stand_ins = stand_ins.iter().map(|path| path_text(path)).collect::<Result<Vec<_>>>()?;
+        let places = json!({ "hedgerow": this_program()?, "standIns": stand_ins }).to_string();
+        let plugin = include_str!("plugin.js").replacen(PLACES, &places, 1);
         edits.push(Edit::whole(config_folder()?.join("plugins/hedgerow.js"), plugin));
         Ok(edits)
     }
@@ -51,6 +50,10 @@ impl Agent for Opencode {
     fn advice(&self) -> &'static str {
         "Restart opencode. Your permission rules stay as they are.\n\
          Your MCP servers, formatters, language servers and other plugins are not confined."
+    }
+
+    fn add_limits(&self, builder: &mut PolicyBuilder) -> Result<()> {
+        temp::keep_inside_tmp(builder)
     }
 
     fn answer(&self, input: Value) -> Result<Option<Value>> {
@@ -87,18 +90,38 @@ impl Agent for Opencode {
 
 /// opencode takes the real shell in place of one that is missing.
 fn require_stand_ins() -> Result<()> {
-    let folder = stand_ins()?;
-    match SHELLS.iter().map(|shell| folder.join(shell)).find(|path| !user_file::is_executable(path))
-    {
+    match stand_ins()?.into_iter().find(|path| !path.is_file() || !user_file::is_executable(path)) {
         Some(path) => Err(Error::refused(
-            format!("the script {} is gone", shown(&path)),
+            format!("the shell {} is gone", shown(&path)),
             "the user must run `hedgerow init opencode`, and restart opencode",
         )),
         None => Ok(()),
     }
 }
 
-fn stand_ins() -> Result<PathBuf> {
+fn scripts() -> Result<Vec<Edit>> {
+    let script = |shell| {
+        let stand_in = StandInShell {
+            agent: WORD,
+            shell,
+            is_users: r#"[ "$HEDGEROW_OPENCODE_CALLER" = user ]"#,
+            workspace: r#""${HEDGEROW_OPENCODE_WORKSPACE:-.}""#,
+        };
+        stand_in.edit(stand_in_folder()?.join(shell))
+    };
+    SHELLS.into_iter().map(script).collect()
+}
+
+/// The first is for a user whose shell has none.
+fn stand_ins() -> Result<Vec<PathBuf>> {
+    let folder = stand_in_folder()?;
+    Ok(match cfg!(windows) {
+        true => vec![stand_in_program::path_in(&folder)],
+        false => SHELLS.map(|shell| folder.join(shell)).into(),
+    })
+}
+
+fn stand_in_folder() -> Result<PathBuf> {
     Ok(config_folder()?.join("hedgerow"))
 }
 

@@ -2,9 +2,9 @@
 
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename } from "node:path";
 
-const [hedgerow, standIns] = ["HEDGEROW", "STAND_INS"];
+const { hedgerow, standIns } = { hedgerow: "HEDGEROW", standIns: ["STAND_IN"] };
 
 /** The form of the id that opencode gives a command which the user types after `!`. */
 const USERS_CALL = /^[0-9A-Z]{26}$/;
@@ -23,8 +23,8 @@ export const Hedgerow = async ({ directory }) => {
      * @param {{shell?: string}} merged
      */
     async config(merged) {
-      const isZsh = basename(merged.shell ?? process.env.SHELL ?? "") === "zsh";
-      merged.shell = join(standIns, isZsh ? "zsh" : "bash");
+      const chosen = basename(merged.shell ?? process.env.SHELL ?? "");
+      merged.shell = standIns.find((path) => basename(path) === chosen) ?? standIns[0];
       // opencode passes over a shell that is missing now, even if it appears later.
       standIn = existsSync(merged.shell) ? merged.shell : "";
       settings = merged;
