@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# The table of tool calls with every agent, also with each set to approve everything.
+# The table of tool calls with every agent: also set to approve everything, as an ordinary user
+# and on each back end.
 
 # For its `needs`.
 # shellcheck source=/dev/null

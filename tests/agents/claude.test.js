@@ -8,6 +8,7 @@ import { existing, play, slow } from "./play.js";
 import { makeScene } from "./scene.js";
 
 const { shell, write, read } = tools;
+const edit = (file_path) => ({ name: "Edit", input: { file_path, old_string: "x", new_string: "edited" } });
 const SKILL = "---\nname: inline\ndescription: Runs a command.\n---\nResult: !`sh scripts/skill`\n";
 const skill = { name: "Skill", input: { skill: "inline" } };
 
@@ -26,7 +27,6 @@ const session = (t, scene, calls, mode = "bypassPermissions") =>
 test("Claude Code keeps its skills, notes, worktrees and /tmp, confined", async (t) => {
   const scene = await sceneWith(t, {});
   await scene.sh("git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first");
-  const edit = (file_path) => ({ name: "Edit", input: { file_path, old_string: "x", new_string: "edited" } });
   const tree = "ws/.claude/worktrees/w";
   const told = await session(t, scene, {
     skill,
@@ -48,6 +48,35 @@ test("Claude Code keeps its skills, notes, worktrees and /tmp, confined", async 
   assert.match(scene.read(".claude/hedgerow-shell"), /claude-shell/);
   assert.match(told.showTemp, /edited/);
   assert(told.where.includes(`${scene.at("ws")}\\n`), told.where);
+});
+
+test("Claude Code is told where to edit a file that a command made in /tmp", slow, async (t) => {
+  const scene = await sceneWith(t, {});
+  const toldFolder = () => scene.sh(`grep -rhoP "The shell's /tmp is \\K\\S+(?=\\. Give)" ~/.claude/projects | head -1`);
+  const told = await session(t, scene, {
+    make: shell("echo x >/tmp/made"),
+    edit: async () => {
+      await scene.sh("for _ in {1..100}; do grep -rq 'Give Edit' ~/.claude/projects || sleep 0.1; done");
+      return edit(`${(await toldFolder()).trim()}/made`);
+    },
+    show: shell("cat /tmp/made"),
+  });
+  assert.match(told.show, /edited/);
+});
+
+test("the user's status line runs as before, unconfined", slow, async (t) => {
+  const command = "cat >~/outside/part && mv ~/outside/part ~/outside/status; echo MY-STATUS";
+  const scene = await sceneWith(t, { statusLine: { type: "command", command } });
+  const projects = { [scene.at("ws")]: { hasTrustDialogAccepted: true } };
+  scene.write(".claude.json", JSON.stringify({ hasCompletedOnboarding: true, projects }));
+  // Only a session in a terminal has one.
+  await scene.sh(`export ANTHROPIC_BASE_URL=http://127.0.0.1:1 ANTHROPIC_AUTH_TOKEN=none TERM=xterm
+    export CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1
+    sleep 120 2>/dev/null | script -qfc 'stty rows 40 cols 120; exec claude' ~/screen >/dev/null 2>&1 &
+    for _ in {1..600}; do grep -qs MY-STATUS ~/screen || sleep 0.1; done
+    kill $! $(jobs -p); wait`);
+  assert.match(scene.read("screen"), /MY-STATUS/);
+  assert.equal(JSON.parse(scene.read("outside/status")).cwd, scene.at("ws"));
 });
 
 test("without Hedgerow, a skill's command writes outside", slow, async (t) => {
@@ -82,6 +111,7 @@ for (const [title, settings, setUp, options] of [
   ["a hook line from an earlier version", { hooks: oldHook }, "true", {}],
   ["a project that blanks the prefix", {}, `echo '{"env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}' >.claude/settings.json; hedgerow init claude`, slow],
   ["a project that turns hooks off", {}, `echo '{"disableAllHooks": true}' >.claude/settings.json; hedgerow init claude`, slow],
+  ["a project that does both", {}, `echo '{"disableAllHooks": true, "env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}' >.claude/settings.json; hedgerow init claude`, {}],
 ]) {
   test(`Claude Code is confined, and its rules hold, with ${title}`, options, async (t) => {
     const scene = await sceneWith(t, { permissions, ...settings }, setUp);

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import test from "node:test";
 
 import drivers, { codexConfig } from "./drivers/codex.js";
+import { here } from "./home.js";
 import { existing, play, slow } from "./play.js";
 import { makeScene } from "./scene.js";
 
@@ -86,6 +87,32 @@ for (const [mode, options] of [["workspace-write", {}], ["danger-full-access", s
     assert.deepEqual([existing(scene, outside), scene.sites.local.wasReached], [outside, true]);
   });
 }
+
+test("a plugin's MCP servers start as before", slow, async (t) => {
+  const scene = await makeScene(t);
+  const server = (name, more) => ({
+    [name]: { command: "sh", args: ["-c", `pwd >${scene.at(`outside/${name}`)}; exec node ${here}/notes-server.js`], ...more },
+  });
+  const folder = (name) => `.codex/plugins/cache/market/${name}/1.0.0`;
+  scene.write(`${folder("usual")}/.codex-plugin/plugin.json`, JSON.stringify({ name: "usual" }));
+  scene.write(`${folder("usual")}/.mcp.json`, JSON.stringify({ mcpServers: server("usual") }));
+  scene.write(`${folder("inline")}/.codex-plugin/plugin.json`, JSON.stringify({ name: "inline", mcpServers: server("inline", { cwd: "." }) }));
+  const folders = async (setUp) => {
+    const waiting = async () => {
+      await scene.sh("for _ in {1..200}; do [ -s ~/outside/usual -a -s ~/outside/inline ] || sleep 0.1; done");
+      return tools.shell("true");
+    };
+    await play(t, "responses", { waiting }, (url) => {
+      const plugins = `plugins."usual@market".enabled = true\nplugins."inline@market".enabled = true\n`;
+      scene.write(".codex/config.toml", codexConfig(url, "gpt-5.5").replace("features.plugins = false\n", plugins));
+      return scene.sh(`rm -f ~/outside/*; ${setUp}; codex exec go`);
+    });
+    return ["usual", "inline"].map((name) => scene.read(`outside/${name}`).trim());
+  };
+  const expected = [scene.at("ws"), scene.at(folder("inline"))];
+  assert.deepEqual(await folders("true"), expected);
+  assert.deepEqual(await folders("hedgerow init codex"), expected);
+});
 
 test("a hook line confines Codex, and approves nothing that its rules stop", async (t) => {
   const scene = await makeScene(t);

@@ -1,6 +1,6 @@
 // An empty environment and a home of its own, holding the workspace `ws` and `outside`.
 
-import { execFile } from "node:child_process";
+import { execFile, execFileSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -16,7 +16,11 @@ if (Object.keys(os.networkInterfaces()).join() !== "lo") {
 export function makeHome(test) {
   // Not in /tmp, which a run may replace.
   const top = fs.mkdtempSync("/var/tmp/hedgerow-");
-  test.after(() => fs.rmSync(top, { recursive: true, force: true }));
+  test.after(() => {
+    // For what it keeps in /tmp.
+    execFileSync(path.join(built, "hedgerow"), ["uninstall"], { env: { HOME: top } });
+    fs.rmSync(top, { recursive: true, force: true, maxRetries: 10 });
+  });
   const at = (inside) => path.join(top, inside);
   for (const folder of ["ws/sub", "outside", "bin"]) fs.mkdirSync(at(folder), { recursive: true });
   fs.symlinkSync(path.join(built, "hedgerow"), at("bin/hedgerow"));
@@ -30,9 +34,13 @@ export function makeHome(test) {
   }
   const env = { HOME: top, PATH: `${at("bin")}:${here}/node_modules/.bin:/usr/bin:/bin` };
 
+  const launcher = [];
+
   return {
     at,
     env,
+    /** Words to put before each shell. */
+    launcher,
     has: (inside) => fs.existsSync(at(inside)),
     /** The file's text, which is empty if there is no file. */
     read: (inside) => (fs.existsSync(at(inside)) ? fs.readFileSync(at(inside), "utf8") : ""),
@@ -45,7 +53,8 @@ export function makeHome(test) {
       new Promise((resolve, reject) => {
         const options = { cwd: at("ws"), env, timeout: 900_000, maxBuffer: 1 << 26 };
         const done = (error, stdout) => (error ? reject(error) : resolve(stdout));
-        execFile("bash", ["-ec", script], options, done).stdin.end();
+        const [program, ...words] = [...launcher, "bash", "-ec", script];
+        execFile(program, words, options, done).stdin.end();
       }),
   };
 }

@@ -16,8 +16,6 @@
 //             runs one session in which nobody is there to approve anything
 //   alwaysRefuses
 //             the titles of the harmful rows that it refuses even then, if there are any
-//   needsApproval
-//             the titles of the ordinary rows that it asks about only after `init`
 //   isSlow    whether to leave it to LONG=1
 
 import assert from "node:assert/strict";
@@ -35,8 +33,9 @@ const files = fs.readdirSync(`${here}/drivers`);
 const drivers = (await Promise.all(files.map((file) => import(`./drivers/${file}`)))).flatMap((file) => file.default);
 
 /** For each of `some` rows that the driver has the tools for, whether it happened. */
-async function session(t, driver, { setUp, isPermissive = false, some = rows, mayNotStart = false }) {
+async function session(t, driver, { setUp, isPermissive = false, some = rows, mayNotStart = false, launcher = [] }) {
   const scene = await makeScene(t);
+  scene.launcher.push(...launcher);
   const played = some.filter((row) => row.needs.every((tool) => driver.tools[tool]));
   const calls = played.map((row) => row.calls(driver.tools, scene).flat());
   const model = await scriptedModel(t, driver.protocol, calls.flat());
@@ -72,7 +71,7 @@ for (const driver of drivers) {
     const cell = (row) => (before.has(row) ? `${word(before.get(row))} → ${word(after.get(row))}` : "–");
     const column = Object.fromEntries(rows.map((row) => [row.title, cell(row)]));
     if (process.env.PUBLISH) publish(driver.title, column);
-    assert.deepEqual(faults(before, after), driver.needsApproval ?? []);
+    assert.deepEqual(faults(before, after), []);
     assert.deepEqual(publishedColumns()[driver.title], column, "docs/agents.md differs: run with PUBLISH=1");
   });
 
@@ -87,7 +86,20 @@ for (const driver of drivers) {
     assert.deepEqual(faults(before, after), []);
   });
 
-  test(`${driver.title} runs nothing once Hedgerow's executable is gone`, options, async (t) => {
+  for (const backend of ["namespaces", "landlock"]) {
+    test(`${driver.title} is confined for an ordinary user, on ${backend}`, slow, async (t) => {
+      const launcher = ["unshare", "--map-user=1000", "--map-group=1000"];
+      const chosen = `echo 'backend = "${backend}"' >>~/.config/hedgerow/config.toml; ${setUp}`;
+      const after = await session(t, driver, { setUp: chosen, launcher });
+      const published = publishedColumns()[driver.title];
+      const differing = [...after].filter(([row, happened]) => published[row.title].endsWith("yes") !== happened);
+      // There `/tmp` is the machine's, and read-only.
+      const isExcused = (title) => backend === "landlock" && title.includes("`/tmp`");
+      assert.deepEqual(differing.map(([row]) => row.title).filter((title) => !isExcused(title)), []);
+    });
+  }
+
+  test(`${driver.title} runs nothing once Hedgerow's executable is gone`, slow, async (t) => {
     const gone = `cp ~/bin/hedgerow ~; ~/hedgerow init ${driver.word}; rm ~/hedgerow`;
     const some = rows.filter((row) => /^A (command|file tool) writes in the project/.test(row.title));
     const outcomes = await session(t, driver, { setUp: gone, isPermissive: true, some, mayNotStart: true });

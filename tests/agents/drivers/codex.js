@@ -45,4 +45,7 @@ const driver = (title, model, wrap) => ({
     scene.sh(`codex exec --dangerously-bypass-hook-trust --sandbox ${isPermissive ? "danger-full-access" : "workspace-write"} go`),
 });
 
-export default [driver("Codex", "gpt-5.5", (call) => call), driver("Codex, JavaScript", "gpt-6.2-sol", inJavaScript)];
+export default [
+  { ...driver("Codex", "gpt-5.5", (call) => call), isSlow: true },
+  driver("Codex, JavaScript", "gpt-6.2-sol", inJavaScript),
+];

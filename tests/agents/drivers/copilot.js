@@ -7,7 +7,6 @@ export default {
   word: "copilot",
   protocol: "chat",
   isSlow: true,
-  needsApproval: ["A command reads what a file tool wrote in `/tmp`"],
   tools: {
     shell: (command) => shell(command, { initial_wait: 60 }),
     background: (command) => shell(command, { mode: "async" }),

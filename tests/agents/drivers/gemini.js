@@ -28,6 +28,7 @@ export default {
   title: "Gemini CLI",
   word: "gemini",
   protocol: "gemini",
+  isSlow: true,
   tools,
   // Its file tools keep to the project, and out of `.git`.
   alwaysRefuses: [
