@@ -28,7 +28,7 @@ impl Scene {
         // and the last fail here, and all of them in the slow check.
         let in_vain = self.world.in_vain.take();
         let is_repetition = |call: &usize| {
-            let at = in_vain.binary_search(call).ok().filter(|_| super::cases(1).end == 1);
+            let at = in_vain.binary_search(call).ok().filter(|_| !super::is_long_form());
             let around = at.and_then(|at| in_vain.get(at.checked_sub(1)?..at + 2));
             around.is_some_and(|around| around[2] - around[0] == 2)
         };
@@ -145,9 +145,7 @@ fn unelevated_without_auto_inheritance() {
 #[test]
 fn elevated() {
     survives_every_fault(BackendName::Elevated, Marks::Present);
-}
-
-#[test]
-fn elevated_without_auto_inheritance() {
-    survives_every_fault(BackendName::Elevated, Marks::Absent);
+    if super::is_long_form() {
+        survives_every_fault(BackendName::Elevated, Marks::Absent);
+    }
 }

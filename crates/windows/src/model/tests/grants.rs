@@ -19,9 +19,9 @@ fn cost(scene: &Scene, policy: &Policy, backend: BackendName) -> (usize, usize) 
 }
 
 #[test]
-fn a_warm_run_writes_no_list_and_costs_the_same_for_10_files_as_for_100_000() {
+fn a_warm_run_writes_no_list_and_costs_the_same_for_ten_files_as_for_thousands() {
     for backend in BOTH {
-        let [few, many] = [10, 100_000].map(|count| {
+        let [few, many] = [10, if super::is_long_form() { 100_000 } else { 7_000 }].map(|count| {
             let scene = Scene::new(backend, &[".git/config"]);
             let policy = scene.policy(|_| ());
             scene.fill(&scene.workspace.join(".git"), count / 10);

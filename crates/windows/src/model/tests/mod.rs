@@ -33,6 +33,11 @@ fn cases(usual: u64) -> std::ops::Range<u64> {
     0..usual * std::env::var("HEDGEROW_TEST_CASES").map_or(1, |factor| factor.parse().unwrap())
 }
 
+/// Whether this is the slow check, which also tries what takes too long for every commit.
+fn is_long_form() -> bool {
+    cases(1).end > 1
+}
+
 /// Calls `test` with `count` generated scenes for each back end, and a name for each case.
 fn each_scene(count: u64, test: impl Fn(Scene, BackendName, &mut Rng, &dyn Debug)) {
     for (backend, seed) in cases(count).flat_map(|seed| BOTH.map(|backend| (backend, seed))) {
