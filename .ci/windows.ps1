@@ -72,7 +72,7 @@ function Get-Trace {
     Get-LocalGroup | Where-Object Name -Like 'HedgerowUsers-*' |
         ForEach-Object { $_.SID.Value } | Add-Content "$work.sids"
     [string[]]$sids = @($RuleSidPrefix) + @(Get-Content "$work.sids" -ErrorAction Ignore)
-    foreach ($tree in $Stage, "$env:SystemDrive\Users\$UserName", "$env:GITHUB_WORKSPACE\target\debug") {
+    foreach ($tree in $Stage, "$env:SystemDrive\Users\$UserName", $env:PUBLIC, "$env:GITHUB_WORKSPACE\target\debug") {
         # It always fails on some file that is in use.
         cmd /c "icacls $tree /save $work.acl /t /c /l /q >nul 2>&1 & exit 0"
         if (Select-String -Path "$work.acl" -Encoding unicode -Pattern $sids -SimpleMatch -Quiet) {

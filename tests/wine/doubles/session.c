@@ -39,6 +39,9 @@ static BOOL WINAPI double_SetUserObjectSecurity(HANDLE object, PSECURITY_INFORMA
     if (*parts != DACL_SECURITY_INFORMATION) {
         return finish(ERROR_INVALID_PARAMETER);
     }
+    if (object != GetProcessWindowStation() && planned_failure("own-desktop")) {
+        return finish(ERROR_ACCESS_DENIED);
+    }
     put("session", kind_of(object), "list", dacl_text(descriptor).text);
     return TRUE;
 }
@@ -68,13 +71,13 @@ static bool is_so(const char *object, const char *field) {
     return get("session", object, field).text[0] == 'y';
 }
 
-static bool cannot_start(HANDLE token, LPCWSTR program) {
+static bool cannot_start(HANDLE token, LPCWSTR line) {
     Text station = get("session", "station", "list");
     return (planned_failure("narrow-station") && !strstr(station.text, "0x2037f")) ||
            (planned_failure("no-logon-sid") && is_so("token", "deny-only")) ||
            (planned_failure("private-objects") && !admits_the_logon_sid(token)) ||
            (planned_failure("no-profile") && !is_so("runner", "profile") &&
-            wcsstr(program, L"powershell.exe"));
+            wcsstr(line, L"trial.ps1"));
 }
 
 void fail_to_initialise(const PROCESS_INFORMATION *made) {
@@ -90,7 +93,7 @@ static BOOL WINAPI double_CreateProcessAsUserW(HANDLE token, LPCWSTR program, LP
     if (planned_failure("nested-job") && !(flags & CREATE_BREAKAWAY_FROM_JOB)) {
         return finish(ERROR_NOT_SUPPORTED);
     }
-    bool dies = cannot_start(token, program) ||
+    bool dies = cannot_start(token, line) ||
                 (planned_failure("runner-console") && !(flags & CREATE_NO_WINDOW) &&
                  !is_so("runner", "pseudo-console")) ||
                 (planned_failure("cmd") && wcsstr(program, L"cmd.exe"));

@@ -29,7 +29,8 @@ struct Remote {
     relay: Option<Relay>,
 }
 
-/// With no `audience`, the command gets no pseudo-console. With `open_ports`, the runner first proves that some other port is blocked.
+/// With no `audience`, the command gets no pseudo-console. With `open_ports`, the runner first
+/// proves that some other port is blocked.
 pub(super) fn start(
     runner: Arc<Runner>,
     invocation: Invocation,

@@ -28,6 +28,9 @@ const FULL_LANGUAGE: &[&str] = &[
     "if ($ExecutionContext.SessionState.LanguageMode -ne 'FullLanguage') { throw 'ConstrainedLanguage' }",
 ];
 const RUN_A_SCRIPT: &[&str] = &["-NoProfile", "-NonInteractive", "-File", "trial.ps1"];
+/// Under this policy PowerShell looks the script's zone up, in settings that belong to a profile.
+const RUN_A_LOCAL_SCRIPT: &[&str] =
+    &["-NoProfile", "-NonInteractive", "-ExecutionPolicy", "RemoteSigned", "-File", "trial.ps1"];
 /// In PowerShell `npm` is a script, which the execution policy must let run.
 const RUN_NPM: &[&str] = &["-NoProfile", "-NonInteractive", "-Command", "npm --version"];
 const FORK_AND_PIPE: &[&str] = &["--noprofile", "--norc", "-c", "echo ok | (read line)"];
@@ -50,10 +53,11 @@ pub(crate) fn try_programs(like: &Description, fallbacks: &Fallbacks) -> Result<
     let mut tasks = vec![
         whoami(probe::USER32),
         Task { audience: Audience::UnseenTerminal, ..whoami(probe::TERMINAL) },
-        Task::new(probe::POWERSHELL, powershell, START_A_CHILD),
+        Task::new(probe::POWERSHELL, powershell.clone(), START_A_CHILD),
     ];
     if like.policy.backend == BackendName::Elevated {
         tasks.push(Task::new(probe::GIT_BASH, bash, FORK_AND_PIPE));
+        tasks.push(Task::new(probe::SCRIPT, powershell, RUN_A_LOCAL_SCRIPT));
     }
     let mut trials: Vec<Trial> = Vec::new();
     for task in tasks {

@@ -13,6 +13,7 @@ pub(crate) mod probe {
     pub(crate) const TERMINAL: &str = "terminal";
     pub(crate) const POWERSHELL: &str = "powershell";
     pub(crate) const GIT_BASH: &str = "git-bash";
+    pub(crate) const SCRIPT: &str = "script";
 }
 
 pub(crate) const NESTED_JOB: Departure = Departure {
@@ -75,7 +76,7 @@ pub(crate) const NO_PROFILE: Departure = Departure {
     name: "no-profile",
     preferred: "the account's profile is not loaded",
     reason: "loading it can stall or leak profiles, and lets one run steer the next",
-    probe: probe::POWERSHELL,
+    probe: probe::SCRIPT,
     proven: "it is loaded for each run (sandbox-runtime)",
     costs: &[writes(
         "the sandbox account's own profile and registry stay writable, and later runs see them",
