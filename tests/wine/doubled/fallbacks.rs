@@ -66,10 +66,12 @@ fn falls_back(name: &str) {
 
 macro_rules! each_falls_back {
     ($($test:ident),*) => {
-        $(#[test]
-        fn $test() {
-            falls_back(&stringify!($test).replace('_', "-"));
-        })*
+        mod alone {
+            $(#[test]
+            fn $test() {
+                super::falls_back(&stringify!($test).replace('_', "-"));
+            })*
+        }
 
         #[test]
         fn each_departure_has_its_machine() {
@@ -90,6 +92,21 @@ each_falls_back!(
     no_logon_sid,
     runner_desktop
 );
+
+/// Having found that all must fall back, the self-check tries to keep each departure in turn.
+#[test]
+fn a_machine_that_refuses_every_departure_runs_the_command_and_reports_each_cost() {
+    let table = hedgerow_windows::departures(Backend::Elevated);
+    let mut names: Vec<_> = table.iter().map(|departure| departure.name).collect();
+    let Some(machine) = machine_that_refuses(&names) else { return };
+    let kept = run(&machine, "");
+    names.sort_unstable();
+    assert_eq!(remembered(&machine, "elevated"), json!(names));
+    for cost in table.iter().flat_map(|departure| departure.costs) {
+        assert!(kept[cost.guarantee.name()]["note"].as_str().unwrap().contains(cost.gap), "{kept}");
+    }
+    assert_eq!(kept["host_services"]["level"], "none");
+}
 
 #[test]
 fn with_no_pseudo_console_text_and_ctrl_c_still_arrive() {
@@ -160,6 +177,14 @@ fn in_another_users_session_the_logon_sid_is_kept_and_doctor_says_why() {
     // Back in their own session, the departure is tried again.
     machine.fail("own-session", 0);
     assert_eq!(run(&machine, "")["host_services"]["level"], "partial");
+}
+
+#[test]
+fn a_desktop_that_cannot_be_closed_is_reported_and_stops_no_run() {
+    let Some(machine) = machine_that_refuses(&["own-session", "own-desktop"]) else { return };
+    let kept = run(&machine, "");
+    assert_eq!(remembered(&machine, "elevated"), json!(["no-logon-sid", "runner-desktop"]));
+    assert!(kept["writes"]["note"].as_str().unwrap().contains("your desktop"), "{kept}");
 }
 
 #[test]
