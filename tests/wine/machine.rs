@@ -56,6 +56,7 @@ impl Machine {
             skip("it needs Wine and the recording doubles");
             return None;
         };
+        win32::start_desktop_shell();
         let machine = Self { records: Home::new(), home: Home::new(), programs };
         for name in ["Program Files", "fail"] {
             fs::create_dir(machine.path(name)).unwrap();

@@ -203,3 +203,17 @@ impl Console {
         })
     }
 }
+
+/// Wine starts its desktop's shell for whichever process first needs it. Started for a program
+/// under test, the shell would hold that one's pipes open for as long as any test runs.
+pub(crate) fn start_desktop_shell() {
+    #[link(name = "user32")]
+    unsafe extern "system" {
+        fn GetDesktopWindow() -> *mut std::ffi::c_void;
+    }
+    static STARTED: std::sync::Once = std::sync::Once::new();
+    STARTED.call_once(|| {
+        // SAFETY: the call takes nothing, and its result is not used.
+        unsafe { GetDesktopWindow() };
+    });
+}
