@@ -65,6 +65,8 @@ fn settings_are_shown_in_place_without_their_secrets() {
         let read = "grep -hoE 'kept|made-up' ~/.m2/* ~/.gradle/* ~/.yarnrc.yml ~/.gitconfig";
         assert_eq!(home.ok(read), "kept\nmade-up\n".repeat(4));
         assert_eq!(home.ok(&format!("hedgerow run {options} {read}")), "kept\n".repeat(4));
+        let performed = format!("hedgerow run {options} --hide .env {read}");
+        assert_eq!(home.ok(&performed), "kept\n".repeat(4));
         assert_eq!(home.ok(&format!("hedgerow run {options} git config user.name")), "kept\n");
         let chosen = format!("hedgerow run {options} --read ~/.yarnrc.yml cat ~/.yarnrc.yml");
         assert!(home.ok(&chosen).contains("made-up"));
@@ -83,5 +85,20 @@ fn a_file_inside_a_root_can_be_hidden() {
         let rest = "ran\nplain\nf\n1\npiped\n1\n";
         assert_eq!(said(options), format!("made-up\nmade-up\n{rest}"));
         assert_eq!(said(&format!("{options} --hide .env")), rest, "{options}");
+    });
+}
+
+#[test]
+fn a_hidden_file_that_is_saved_inside_a_root_never_shows() {
+    on_each_back_end(|home, options| {
+        let watch = "look() { for f in .env .key; do read -r x <$f && echo $x; done 2>/dev/null; }
+            until [ -e done ]; do look; done; look; true";
+        let save = "for _ in 1 2 3 4 5; do for f in .env .key; do echo made-up >~/new; mv ~/new $f; done; done";
+        let seen = |options: &str| {
+            home.ok("rm -f .key; : >.env");
+            home.ok(&format!("{DURING}; during '{options}' '{watch}' '{save}' | sort -u"))
+        };
+        assert!(seen(options).contains("made-up"));
+        assert_eq!(seen(&format!("{options} --hide .env --hide .key")), "", "{options}");
     });
 }

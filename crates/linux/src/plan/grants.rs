@@ -33,9 +33,11 @@ pub(crate) enum Rights {
 
 impl Plan {
     pub(super) fn add_grants(&mut self, policy: &Policy, machine: &Machine) -> Result<()> {
-        if self.limits.shares_host {
-            self.limits.watched_reads = self.reads_to_watch(policy)?;
-        }
+        self.limits.watched_reads = if self.limits.shares_host {
+            self.reads_to_watch(policy)?
+        } else {
+            self.reads_to_watch_beside_masks()
+        };
         let rules = &self.limits.rules;
         let shuts_out_devices =
             self.limits.shares_host && rules.access("/dev".as_ref()) != Access::Write;
@@ -102,6 +104,20 @@ impl Plan {
         tops.filter(|top| rules.access(top) != Access::Hidden)
             .chain(rules.iter().filter(is_opening).map(|rule| &*rule.path))
             .chain(mounted.map(|file| &*file.copy))
+    }
+
+    /// A mask goes when the user replaces its file, and in a root nothing else hides the new one.
+    fn reads_to_watch_beside_masks(&self) -> WatchedReads {
+        if self.supervision == Supervision::Own && self.hidden_in_roots().next().is_some() {
+            WatchedReads::Performed
+        } else {
+            WatchedReads::None
+        }
+    }
+
+    /// The hidden paths that Landlock cannot keep from the command.
+    pub(super) fn hidden_in_roots(&self) -> impl Iterator<Item = &Rule> {
+        hidden(self.limits.rules.iter()).filter_map(|(rule, is_in_root)| is_in_root.then_some(rule))
     }
 
     /// Without mounts, the supervisor hides what lies in a root, and shows what has no grant.

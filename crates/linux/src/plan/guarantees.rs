@@ -4,7 +4,6 @@ use hedgerow_backend::Guarantees;
 use hedgerow_backend::Level::{None as Nothing, Partial};
 use hedgerow_policy::{Policy, Result, Rule};
 
-use super::reading::hidden;
 use super::{Plan, Reach, Supervision, WatchedReads, abi};
 
 impl Plan {
@@ -37,10 +36,9 @@ impl Plan {
     }
 
     /// The hidden paths that neither a mount nor Landlock keeps from the command.
-    fn hidden_in_roots(&self) -> impl Iterator<Item = &Rule> {
-        let rules =
-            self.limits.rules.iter().take_while(|_| self.limits.watched_reads >= WatchedReads::All);
-        hidden(rules).filter_map(|(rule, is_in_root)| is_in_root.then_some(rule))
+    fn unmasked(&self) -> impl Iterator<Item = &Rule> {
+        let is_watching = self.limits.shares_host && self.limits.watched_reads >= WatchedReads::All;
+        self.hidden_in_roots().take_while(move |_| is_watching)
     }
 
     fn lower_with_supervisor(&self, kept: &mut Guarantees) {
@@ -48,9 +46,9 @@ impl Plan {
         let is_performed =
             limits.watched_reads == WatchedReads::Performed && self.supervision == Supervision::Own;
         let gap = "Landlock cannot hide what lies in a writable root, so";
-        if self.hidden_in_roots().next().is_some() && !is_performed {
+        if self.unmasked().next().is_some() && !is_performed {
             kept.hidden.lower(Partial, &format!("{gap} a racing command can read it"));
-        } else if self.hidden_in_roots().any(may_hold_a_program) {
+        } else if self.unmasked().any(may_hold_a_program) {
             kept.hidden.lower(Partial, &format!("{gap} a program that is hidden there can be run"));
         }
         if limits.landlock < abi::SCOPES && limits.shares_host {
@@ -101,7 +99,7 @@ impl Plan {
                 Partial,
                 &format!("{why}, so the host's terminals and IPC objects are within reach"),
             );
-            if self.hidden_in_roots().next().is_some() {
+            if self.unmasked().next().is_some() {
                 kept.hidden
                     .lower(Partial, &format!("{why}, so nothing in a writable root is hidden"));
             }
@@ -110,6 +108,10 @@ impl Plan {
                 .lower(Partial, &format!("{why}, so the metadata of an inherited file can change"));
             kept.protected
                 .lower(Partial, &format!("{why}, so absent protected names can be created"));
+            if self.hidden_in_roots().next().is_some() {
+                let gap = "a hidden file that you save in a writable root shows for an instant";
+                kept.hidden.lower(Partial, &format!("{why}, so {gap}"));
+            }
         }
         if limits.landlock < abi::UNIX_SOCKETS {
             kept.host_services

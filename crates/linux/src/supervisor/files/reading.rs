@@ -1,6 +1,6 @@
-//! Opens for reading, which are watched only without mounts.
+//! Opens for reading, which most runs with mounts do not watch at all.
 //!
-//! Landlock then hides what lies outside the roots, so most reads can simply go on. The supervisor
+//! Landlock hides what lies outside the roots, so most reads can simply go on. The supervisor
 //! steps in for a file that has no grant, and for every file if a root holds something hidden.
 
 use std::os::fd::OwnedFd;
