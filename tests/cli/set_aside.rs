@@ -146,7 +146,7 @@ fn the_next_run_checks_after_one_that_was_killed() {
         let home = after("");
         home.ok(&format!(
             "hedgerow run {way} sh -c 'sh ~/tools/repo a/b; sh ~/tools/plant a/b; touch up; sleep 60' &
-            for _ in $(seq 600); do test -e up && grep -qs Site\\\\\\|Surveyed ~/.cache/hedgerow/unchecked/* && break; sleep .1; done
+            for _ in $(seq 600); do test -e up && grep -qs Checkout\\\\\\|Surveyed ~/.cache/hedgerow/unchecked/* && break; sleep .1; done
             # A run that still lives is not disturbed.
             hedgerow run true; git -C a/b config core.fsmonitor
             kill -9 $!; wait $! || true; flock ~/.cache/hedgerow/unchecked/* true"

@@ -194,7 +194,7 @@ proptest! {
         edits.into_iter().for_each(|(at, character)| text.insert(at.min(text.len()), character));
         if let Err(error) = Settings::parse(&String::from_iter(text), "file".as_ref()) {
             let said = error.to_string();
-            prop_assert!(said.starts_with("file:") && said.matches(char::is_control).count() == 2, "{}", said);
+            prop_assert!(said.starts_with("file:") && said.matches(char::is_control).count() == 3, "{}", said);
         }
     }
 }
