@@ -3,6 +3,7 @@
 pub(crate) mod changes;
 pub(crate) mod denials;
 pub(crate) mod patch;
+pub(crate) mod repeats;
 pub(crate) mod screen;
 pub(crate) mod set_aside;
 
