@@ -17,6 +17,7 @@ mod hook;
 mod import;
 mod init;
 mod inspect;
+mod layers;
 mod manual;
 mod remedies;
 mod report;

@@ -43,6 +43,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// Whether it expects to be able to show a folder copy-on-write, at its own path.
+    fn has_layers(&self, _policy: &Policy) -> bool {
+        false
+    }
+
     /// The system's build, and whatever else a self-check's result depends on. `None` for a back
     /// end that needs no self-check before it runs anything.
     fn circumstances(&self) -> Option<String> {

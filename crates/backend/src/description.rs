@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use hedgerow_policy::{Policy, Variables};
 
@@ -26,6 +26,12 @@ pub struct Description {
     /// Files of root's, each with a copy of the user's that is to be shown in its place wherever
     /// the command would not see that root owns it.
     pub own_copies: Vec<(PathBuf, PathBuf)>,
+    /// Tools' folders, by their real paths, that the command is to see copy-on-write. Empty unless
+    /// the back end [can do that](crate::Backend::has_layers).
+    pub layered: Vec<PathBuf>,
+    /// Layered folders in which the user's later changes are to win over commands' earlier ones,
+    /// each with a time that changes whenever the user uses its tool, if there is one.
+    pub to_catch_up: Vec<(PathBuf, Option<SystemTime>)>,
     /// How long the command may run.
     pub timeout: Option<Duration>,
 }
@@ -41,6 +47,8 @@ impl Description {
             environment: policy.environment.clone(),
             also_visible: Vec::new(),
             own_copies: Vec::new(),
+            layered: Vec::new(),
+            to_catch_up: Vec::new(),
             timeout: policy.timeout,
             policy,
         }

@@ -22,6 +22,6 @@ pub use backend::{Backend, foreign};
 pub use description::{Blank, Description};
 pub use guarantees::{Guarantee, GuaranteeKind, Guarantees, Level};
 pub use outline::{Outline, Step};
-pub use request::Request;
+pub use request::{Rearrange, Request};
 pub use shortfall::{settle, shortfall};
 pub use tree::{Ending, Launched, Tree};

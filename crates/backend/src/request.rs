@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::net::TcpListener;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hedgerow_policy::history::Notice;
@@ -13,6 +14,8 @@ use crate::budget::Meter;
 use crate::{Blank, Description};
 
 type OnNotices = Arc<dyn Fn(&[Notice]) + Send + Sync>;
+/// Chooses a description's layers again, and gives the listed folders stand-ins instead.
+pub type Rearrange = Box<dyn Fn(&mut Description, &[PathBuf]) -> Result<()> + Send + Sync>;
 
 /// One command to confine. The policy's temp and cache folders exist by now.
 pub struct Request {
@@ -34,6 +37,8 @@ pub struct Request {
     pub on_change: Arc<dyn Fn(Change) + Send + Sync>,
     /// Keeps what is about to change, if the run wants a journal. Only Linux can give one.
     pub on_notices: Option<OnNotices>,
+    /// For a launch that finds that it cannot layer some folders after all.
+    pub without_layers: Option<Rearrange>,
     /// Whether this process is there only to stand in for the command, and ends with it.
     pub is_foreground: bool,
 }
@@ -57,6 +62,7 @@ impl Request {
             on_stop: None,
             on_change: Arc::new(|_| {}),
             on_notices: None,
+            without_layers: None,
             is_foreground: false,
         }
     }

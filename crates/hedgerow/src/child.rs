@@ -13,6 +13,7 @@ use crate::ceiling::log::LogEntry;
 use crate::foreground::ask::Asker;
 use crate::foreground::{self, Foreground};
 use crate::inspection::Inspection;
+use crate::prepare::tools::StandIns;
 use crate::recording::Recording;
 use crate::report_file::ReportFile;
 
@@ -37,6 +38,7 @@ pub struct Child {
     pub(crate) report_file: Option<ReportFile>,
     pub(crate) meter: Meter,
     pub(crate) log_entry: Option<LogEntry>,
+    pub(crate) stand_ins: Arc<StandIns>,
 }
 
 /// What a finished command wrote to its pipes, and the report of its run.
@@ -157,6 +159,7 @@ impl Child {
         let mut report =
             Report::new(self.backend(), ending, self.guarantees().clone(), &self.denials);
         report.add_account(&self.meter.account());
+        self.stand_ins.finish();
         let outcome = self.inspection.finish();
         if outcome.is_partial {
             let why = "the roots are too large to search them all for new repositories";

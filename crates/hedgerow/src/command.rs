@@ -13,6 +13,7 @@ use crate::ceiling::log::LogEntry;
 use crate::foreground::Foreground;
 use crate::foreground::ask::{Asker, Save};
 use crate::inspection::Inspection;
+use crate::prepare::tools::StandIns;
 use crate::prepare::{self, CommandOptions};
 use crate::recording::Recording;
 use crate::report_file::ReportFile;
@@ -178,7 +179,8 @@ impl Command {
     pub fn plan(&self) -> Result<Plan> {
         let backend = self.policy.backend();
         backend.rehearse(&self.policy.resolved);
-        let description = self.describe(self.ask.is_some() || self.save_from_terminal.is_some())?;
+        let (description, _) =
+            self.describe(self.ask.is_some() || self.save_from_terminal.is_some())?;
         Ok(Plan::new(&description, backend.plan(&description)?, self.policy.settle_budget()?))
     }
 
@@ -206,7 +208,7 @@ impl Command {
         self.start([Stdio::null(), Stdio::piped()], false)?.wait_with_output()
     }
 
-    fn describe(&self, asks: bool) -> Result<Description> {
+    fn describe(&self, asks: bool) -> Result<(Description, Arc<StandIns>)> {
         let Policy { resolved, caches, .. } = &self.policy;
         let policy = if asks { resolved.asking().into() } else { Arc::clone(resolved) };
         prepare::describe(policy, caches, &self.options, self.policy.backend())
@@ -226,12 +228,12 @@ impl Command {
         let ask_there =
             |asker: Arc<Asker>| Arc::new(move |host: &str, port| asker.decide(host, port)) as Ask;
         let ask = asker.clone().map(ask_there).or_else(|| self.ask.clone());
-        let description = self.describe(ask.is_some())?;
+        let (description, stand_ins) = self.describe(ask.is_some())?;
         let backend = self.policy.backend();
         backend.usable()?;
         let limits = self.policy.settle_budget()?;
         let log_entry = LogEntry::begin(&description)?;
-        prepare::furnish(&description, &self.policy.caches, &*self.on_progress)?;
+        prepare::furnish(&description, &stand_ins, &*self.on_progress)?;
 
         let failed = |error| Error::system("open the command's streams", error);
         let output = |stream: &Option<Stdio>| {
@@ -263,6 +265,14 @@ impl Command {
             on_notices: recording
                 .wants_notices()
                 .then(|| Arc::new(move |notices: &[_]| recorder.hear(notices, &*progress)) as _),
+            without_layers: (!description.layered.is_empty()).then(|| {
+                prepare::without_layers(
+                    &self.policy.caches,
+                    &stand_ins,
+                    &self.options,
+                    &self.on_progress,
+                )
+            }),
             is_foreground,
             ..Request::new(description, denials.clone(), ask)
         };
@@ -291,6 +301,7 @@ impl Command {
             report_file,
             meter,
             log_entry,
+            stand_ins,
         })
     }
 }

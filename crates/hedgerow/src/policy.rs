@@ -162,7 +162,8 @@ impl Policy {
 
     pub(crate) fn describe_any_command(&self) -> Result<Description> {
         let policy = Arc::clone(&self.resolved);
-        prepare::describe(policy, &self.caches, &CommandOptions::default(), self.backend())
+        let options = CommandOptions::default();
+        Ok(prepare::describe(policy, &self.caches, &options, self.backend())?.0)
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {

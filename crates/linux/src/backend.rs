@@ -87,6 +87,10 @@ impl Backend for Linux {
         }
     }
 
+    fn has_layers(&self, policy: &Policy) -> bool {
+        cfg!(target_os = "linux") && self.has_namespaces() && !policy.is_unconfined()
+    }
+
     fn replaces_tmp(&self, policy: &Policy) -> bool {
         self.has_namespaces() && !policy.is_unconfined()
     }

@@ -66,6 +66,8 @@ pub(crate) enum Failure {
     NoNamespaces(String),
     /// Another plan may work: one without a supervisor.
     NoSupervisor(String),
+    /// Another plan may work: one that does not layer these folders.
+    NoLayers(Vec<OsString>),
     Fatal(Error),
 }
 

@@ -48,6 +48,7 @@ pub use obeyed::watcher::{Change, Watcher, marks_checkout};
 pub use paths::credentials::paths as credential_paths;
 pub use paths::expansion::expand_path;
 pub use paths::links::real_path;
+pub use paths::listing::Listing;
 pub use paths::patterns::{PatternMatches, PatternSearch};
 pub use paths::remedy::is_gpu_device;
 pub use paths::rules::{Access, Entry, Origin, PathRules, Reason, Rule, Use};

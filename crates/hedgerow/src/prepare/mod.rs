@@ -12,11 +12,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use hedgerow_backend::{Backend, Description};
+use hedgerow_backend::{Backend, Description, Rearrange};
 use hedgerow_policy::text::shown;
 use hedgerow_policy::{Error, FIXED_TEMP_FOLDERS, Policy, Result, real_path, same_variable};
 
-use self::tools::Caches;
+use self::tools::{Caches, Layering, StandIns};
 
 /// What the caller says about one command.
 #[derive(Clone, Default)]
@@ -35,7 +35,8 @@ pub(crate) fn describe(
     caches: &Caches,
     options: &CommandOptions,
     backend: &dyn Backend,
-) -> Result<Description> {
+) -> Result<(Description, Arc<StandIns>)> {
+    let layering = if backend.has_layers(&policy) { Layering::AllBut(&[]) } else { Layering::None };
     let mut description = Description {
         program: options.program.clone(),
         arguments: options.arguments.clone(),
@@ -43,7 +44,8 @@ pub(crate) fn describe(
         timeout: policy.timeout.into_iter().chain(options.timeout).min(),
         ..Description::new(policy)
     };
-    caches.point(&mut description);
+    let stand_ins = Arc::<StandIns>::default();
+    caches.arrange(&mut description, layering, &stand_ins);
     add_variables(&mut description, &options.variables)?;
     if let Some(ceiling) = &description.policy.ceiling {
         ceiling.drop_variables(&mut description.environment)?;
@@ -54,13 +56,13 @@ pub(crate) fn describe(
     #[cfg(target_os = "linux")]
     ssh::point(&mut description);
     proxy_clients::point(&mut description, backend.shares_proxy_port());
-    Ok(description)
+    Ok((description, stand_ins))
 }
 
 /// Makes the folders and files that `description` names.
 pub(crate) fn furnish(
     description: &Description,
-    caches: &Caches,
+    stand_ins: &StandIns,
     progress: &dyn Fn(&str),
 ) -> Result<()> {
     scratch::prepare(&description.policy, progress)?;
@@ -68,8 +70,24 @@ pub(crate) fn furnish(
     git::furnish(&description.policy, progress);
     #[cfg(target_os = "linux")]
     ssh::furnish(description, progress);
-    caches.refresh(description, progress);
+    stand_ins.refresh(description, progress);
     Ok(())
+}
+
+/// For a launch that finds that it cannot have some of its layers.
+pub(crate) fn without_layers(
+    caches: &Arc<Caches>,
+    stand_ins: &Arc<StandIns>,
+    options: &CommandOptions,
+    progress: &Arc<dyn Fn(&str) + Send + Sync>,
+) -> Rearrange {
+    let (caches, stand_ins) = (Arc::clone(caches), Arc::clone(stand_ins));
+    let (variables, progress) = (options.variables.clone(), Arc::clone(progress));
+    Box::new(move |description, refused| {
+        caches.arrange(description, Layering::AllBut(refused), &stand_ins);
+        stand_ins.refresh(description, &*progress);
+        add_variables(description, &variables)
+    })
 }
 
 fn starting_folder(workspace: &Path, named: Option<&Path>) -> Result<PathBuf> {

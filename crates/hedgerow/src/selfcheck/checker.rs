@@ -17,7 +17,7 @@ use super::measurement::{Measurement, Outcome, ProbeResult, lower};
 use super::probes::{self, Failure};
 use super::record::{self, Record};
 use super::targets::Targets;
-use crate::prepare::tools::Caches;
+use crate::prepare::tools::{Caches, StandIns};
 use crate::prepare::{self, CommandOptions};
 
 /// Generous, since a first launch may wait for a virus scanner or a logon.
@@ -103,7 +103,7 @@ impl Checker<'_> {
         description: Description,
         control: &Observations,
     ) -> Result<Measurement> {
-        prepare::furnish(&description, &Caches::default(), &|_| {})?;
+        prepare::furnish(&description, &StandIns::default(), &|_| {})?;
         let departures = self.checked.departures();
         let (fallbacks, attempts) =
             fallbacks::choose(&departures, |forms| self.checked.try_programs(&description, forms))?;
@@ -143,7 +143,7 @@ impl Checker<'_> {
         let (program, arguments) = (self.program.clone().into(), targets.arguments());
         let options = CommandOptions { program, arguments, ..CommandOptions::default() };
         let (policy, caches) = (sources.resolve()?.into(), Caches::default());
-        let mut description = prepare::describe(policy, &caches, &options, self.checked)?;
+        let (mut description, _) = prepare::describe(policy, &caches, &options, self.checked)?;
         description.also_visible.extend([targets.folder().to_owned(), self.program.clone()]);
         Ok(description)
     }

@@ -17,7 +17,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use super::confine::{self, Confinement};
 use super::failure::{failed, withheld};
 use super::inheritance::Inheritance;
-use super::mounting;
+use super::mounting::{self, Overlay};
 use super::ports::Ports;
 use super::watch::Watch;
 use crate::budget::{Warden, cgroup};
@@ -36,6 +36,7 @@ use crate::tree::Processes;
 pub(super) struct Outside {
     /// Closes when the keeper dies.
     pub(super) keeper: UnixStream,
+    pub(super) overlays: Vec<Overlay>,
     /// The host's `/proc/net`, to tell a port that the sandbox shuts out from one that is closed.
     pub(super) host_tables: Option<OwnedFd>,
     pub(super) published_by_others: Vec<u16>,
@@ -56,7 +57,7 @@ pub(super) fn run(
     let mut ports = Ports::publish(plan, &outside.published_by_others)?;
     let host_tables = outside.host_tables.map(|folder| HostTables::new(folder, plan.limits.reach));
     let spares = confine::reserve_spares(plan);
-    mounting::build(&plan.mounts)?;
+    mounting::build(&plan.mounts, outside.overlays)?;
     let mut confinement =
         Confinement::new(plan, caller.socket(), &job.descriptors, spares.as_ref())
             .map_err(failed("set up Landlock"))?;

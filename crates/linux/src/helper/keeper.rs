@@ -10,6 +10,7 @@ use rustix::thread::{CapabilitySet, LinkNameSpaceType, move_into_link_name_space
 use super::failure::{failed, withheld};
 use super::inheritance::Inheritance;
 use super::init::{self, Outside};
+use super::overlays::Claim;
 use super::sharing::Membership;
 use super::{mounting, upkeep};
 use crate::budget::{cgroup, volunteer_for_the_oom_killer};
@@ -26,20 +27,26 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
     let cgroup = job.cgroup.as_ref().map(|path| cgroup::open(path.as_ref())).transpose();
     let (cgroup, cgroup_remover) = cgroup.map_err(failed("open the run's cgroup"))?.unzip();
     let membership = Membership::open(plan);
+    let mut claim = Claim::open(plan)?;
     let mut shared_network = None;
     if plan.has_namespaces() {
         let offered = membership.as_ref().filter(|_| plan.limits.reach == Reach::Private);
-        shared_network = enter_user_namespace(offered.and_then(Membership::namespaces))?;
+        let (user, network) = offered.and_then(Membership::namespaces).map(Into::into).unzip();
+        let user = user.or_else(|| claim.as_ref()?.user_namespace());
+        shared_network = enter_user_namespace(user)?.then_some(network).flatten();
         unshare(Namespaces::MountsProcessesAndIpc).map_err(withheld("create namespaces"))?;
     }
+    let overlays = claim.as_mut().map_or(Ok(Vec::new()), Claim::overlays)?;
     process::set_child_subreaper(Some(process::getpid())).map_err(failed("adopt orphans"))?;
     let host_tables = format!("/proc/{}/net", Pid::as_raw(process::getppid()));
     let (link, inits_link) = UnixStream::pair().map_err(failed("create a socket"))?;
     let Some(init) = sys::process::fork().map_err(failed("start a process"))? else {
         drop((link, cgroup_remover));
+        claim.into_iter().for_each(Claim::leave_to_keeper);
         let outside = Outside {
             keeper: inits_link,
             cgroup,
+            overlays,
             host_tables: rustix::fs::open(
                 host_tables,
                 OFlags::PATH | OFlags::CLOEXEC,
@@ -54,7 +61,7 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
         };
         return init::run(job, inheritance, outside, caller);
     };
-    drop(inits_link);
+    drop((inits_link, overlays));
     // Out of the caller's process group, so that killing that leaves this process to clean up.
     let _ = process::setsid();
     if plan.limits.reach == Reach::Private {
@@ -66,8 +73,10 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
     }
     let membership = membership.and_then(Membership::join);
     inheritance.release();
+    claim.iter_mut().for_each(Claim::tidy);
     // Init speaks once, when its mounts are made.
     if protocol::receive::<()>(&link).is_ok() {
+        claim.iter().for_each(Claim::settle);
         upkeep::until_the_end(plan, &link);
     }
     drop(membership);
@@ -87,27 +96,25 @@ pub(super) fn probe(caller: &Caller) -> Result<(), Failure> {
             .map(drop)
             .map_err(failed("wait for a process"));
     }
-    mounting::build(&[
-        Mount::Root { is_writable: false, has_devices: true },
-        Mount::Processes { is_writable: false },
-    ])?;
+    let root = Mount::Root { is_writable: false, has_devices: true };
+    mounting::build(&[root, Mount::Processes { is_writable: false }], Vec::new())?;
     caller.tell(&Event::Started, &[]);
     Ok(())
 }
 
 /// Gains the right to make namespaces, in an overlapping run's user namespace if one is
-/// `offered`. Returns that run's network namespace if it can now be joined.
-fn enter_user_namespace(offered: Option<[OwnedFd; 2]>) -> Result<Option<OwnedFd>, Failure> {
+/// `offered`. Says whether that run's other namespaces can now be joined.
+fn enter_user_namespace(offered: Option<OwnedFd>) -> Result<bool, Failure> {
     // Root keeps the host's ids this way, and so can still work in other users' checkouts.
     if rustix::thread::capabilities(None)
         .is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_ADMIN))
     {
-        return Ok(offered.map(|[_, network]| network));
+        return Ok(true);
     }
-    if let Some([user, network]) = offered
+    if let Some(user) = offered
         && move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User)).is_ok()
     {
-        return Ok(Some(network));
+        return Ok(true);
     }
     let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
     unshare(Namespaces::User).map_err(withheld("create a user namespace"))?;
@@ -120,7 +127,7 @@ fn enter_user_namespace(offered: Option<[OwnedFd; 2]>) -> Result<Option<OwnedFd>
         std::fs::write(format!("/proc/self/{file}"), content)
             .map_err(withheld("map ids in a user namespace"))?;
     }
-    Ok(None)
+    Ok(false)
 }
 
 fn enter_network(shared: Option<OwnedFd>) -> Result<OwnedFd, Failure> {

@@ -4,18 +4,21 @@
 //! tree, starts the command, supervises it and reaps. If either dies, or the caller does, the
 //! other ends every process of the run.
 
+mod catch_up;
 mod confine;
 mod failure;
 mod inheritance;
 mod init;
 mod keeper;
 mod mounting;
+mod overlays;
 mod places;
 mod ports;
 mod readable;
 mod sharing;
 mod shelf;
 mod upkeep;
+mod veil;
 mod watch;
 
 use std::os::fd::OwnedFd;

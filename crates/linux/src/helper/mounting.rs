@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hedgerow_policy::text::shown;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
@@ -31,14 +31,28 @@ pub(super) struct CommandTree {
     last_mask: Cell<Option<OwnedFd>>,
 }
 
+/// A writable overlay on `base`, of which the command sees only `folders`.
+pub(super) struct Overlay {
+    pub(super) mount: OwnedFd,
+    /// Where it goes in the host's tree, for overlapping runs to find.
+    pub(super) place: PathBuf,
+    pub(super) base: PathBuf,
+    pub(super) folders: Vec<PathBuf>,
+}
+
 /// Builds the tree, whose first step is [`Mount::Root`], and makes it this process's root.
-pub(super) fn build(mounts: &[Mount]) -> std::result::Result<(), Failure> {
+pub(super) fn build(mounts: &[Mount], overlays: Vec<Overlay>) -> std::result::Result<(), Failure> {
     let Some((&Mount::Root { is_writable, has_devices }, steps)) = mounts.split_first() else {
         return Ok(());
     };
     let tree = CommandTree::copy_of_hosts(attributes(is_writable, has_devices))
         .map_err(withheld("mount a read-only tree"))?;
-    steps.iter().try_for_each(|step| tree.apply(step))?;
+    // Only now: in the copy, a whole overlay would show the hidden files with no mask on them.
+    for Overlay { mount, place, folders, .. } in &overlays {
+        let attached = open(CWD, place, OFlags::empty()).and_then(|place| attach(mount, &place));
+        attached.map_err(|_| Failure::NoLayers(folders.iter().map(Into::into).collect()))?;
+    }
+    steps.iter().try_for_each(|step| tree.apply(step, &overlays))?;
     let entered = rustix::process::fchdir(&tree.top).and_then(|()| rustix::process::chroot("."));
     entered.map_err(withheld("enter the new tree"))
 }
@@ -68,7 +82,7 @@ impl CommandTree {
         open(CWD, "/..".as_ref(), OFlags::empty()).map(Self::new)
     }
 
-    fn apply(&self, step: &Mount) -> std::result::Result<(), Failure> {
+    fn apply(&self, step: &Mount, overlays: &[Overlay]) -> std::result::Result<(), Failure> {
         let (result, path) = match step {
             Mount::Root { .. } => return Ok(()),
             Mount::Processes { is_writable } => {
@@ -88,6 +102,10 @@ impl CommandTree {
                     Err(Errno::NOENT) if !is_writable => return Ok(()),
                     result => (result, target),
                 }
+            }
+            Mount::Layer(folder) => {
+                let refusal = |_| Failure::NoLayers(vec![folder.into()]);
+                return self.layer(folder, overlays).map_err(refusal);
             }
             Mount::Memory { target, mode } => (self.memory(target, *mode), target),
             Mount::Seal(target) => (
@@ -147,6 +165,13 @@ impl CommandTree {
             self.open(target)
         };
         attach(&mount, &place?)
+    }
+
+    fn layer(&self, folder: &PathBuf, overlays: &[Overlay]) -> Result<()> {
+        let overlay = overlays.iter().find(|it| it.folders.contains(folder)).ok_or(Errno::NOENT)?;
+        let inside = Path::new(".").join(folder.strip_prefix(&overlay.base).unwrap_or(folder));
+        let source = open(&overlay.mount, &inside, OFlags::DIRECTORY)?;
+        attach(&copy(&source, attributes(true, false))?, &self.make_place(folder, true)?)
     }
 
     /// A command can write to the copy's folder. If it has left no file there, a mask will do.

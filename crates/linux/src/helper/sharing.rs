@@ -117,7 +117,7 @@ impl Membership {
 
 /// Whether `process` has a PID namespace for its children, as a keeper does
 /// and no confined command can. Under `landlock`, a command can read and so lock the file.
-fn is_keeper(process: i32) -> bool {
+pub(super) fn is_keeper(process: i32) -> bool {
     let namespace = |name| std::fs::read_link(format!("/proc/{process}/ns/{name}")).ok();
     namespace("pid_for_children").is_some_and(|children| Some(children) != namespace("pid"))
 }

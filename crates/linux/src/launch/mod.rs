@@ -6,6 +6,7 @@ mod running;
 mod takeover;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 
 use hedgerow_backend::budget::settle_budget;
 use hedgerow_backend::{Launched, Request};
@@ -31,6 +32,7 @@ pub(crate) fn launch(
     let (numbers, files): (Vec<i32>, Vec<BorrowedFd>) =
         passed.iter().map(|(number, file)| (*number, file.as_fd())).unzip();
     let mut machine = probe::with_streams(machine, &files[..3]);
+    let mut unlayered: Vec<PathBuf> = Vec::new();
     loop {
         let description = &request.description;
         let policy = &*description.policy;
@@ -78,10 +80,23 @@ pub(crate) fn launch(
             Err(Failure::NoNamespaces(why)) => {
                 on_no_namespaces(&why);
                 machine.no_namespaces = Some(why);
+                unlayered.extend_from_slice(&request.description.layered);
+                do_without(&unlayered, &mut request)?;
+            }
+            Err(Failure::NoLayers(folders)) => {
+                unlayered.extend(folders.into_iter().map(PathBuf::from));
+                do_without(&unlayered, &mut request)?;
             }
             Err(Failure::NoSupervisor(why)) => machine.no_supervisor = Some(why),
         }
     }
+}
+
+fn do_without(unlayered: &[PathBuf], request: &mut Request) -> Result<()> {
+    request.description.layered.clear();
+    request.description.to_catch_up.clear();
+    let rearrange = request.without_layers.as_ref();
+    rearrange.map_or(Ok(()), |rearrange| rearrange(&mut request.description, unlayered))
 }
 
 /// The supervisor opens its own after the command has started, when it is too late to refuse.

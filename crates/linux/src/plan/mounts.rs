@@ -25,6 +25,8 @@ pub(crate) enum Mount {
         /// Whether the target lies in a folder of the run's, and has to be made.
         needs_place: bool,
     },
+    /// A tool's folder, whose changes go to the workspace's layer.
+    Layer(#[serde(with = "os")] PathBuf),
     /// An empty file system in memory.
     Memory {
         #[serde(with = "os")]
@@ -89,7 +91,14 @@ impl Plan {
             let is_in_replacement = view.top_entry(&rule.path) == Some(&rule.path)
                 || (view.has_own_dev && above == Access::Read && is_in_dev(&rule.path));
             let target = rule.path.clone();
+            let is_on_layer = rule.path.parent().is_some_and(|parent| view.is_layered(parent));
             match rule.access {
+                _ if view.layers.folders.contains(&target) => mounts.push(Mount::Layer(target)),
+                _ if view.is_layered(&target) => {}
+                // The real thing, or what is written to a root would end up in the layer.
+                Access::Write | Access::Read if is_on_layer => {
+                    mounts.push(bind(&target, &target, rule.access == Access::Write, true));
+                }
                 access if access == above && !is_in_replacement => {}
                 Access::Hidden if has_openings(view, rule) => {
                     mounts.push(Mount::Memory { target: target.clone(), mode: 0o111 });
@@ -142,7 +151,10 @@ fn pins(view: &View) -> BTreeSet<PathBuf> {
     guarded
         .flat_map(|rule| rule.path.ancestors().skip(usize::from(rule.entry != Entry::Link)))
         .filter(|path| {
-            view.rules.access_above(path) == Access::Write && view.top_entry(path) != Some(path)
+            view.rules.access_above(path) == Access::Write
+                // No folder of a lower layer can be renamed.
+                && !view.is_layered(path)
+                && view.top_entry(path) != Some(path)
         })
         .map(Path::to_owned)
         .collect()

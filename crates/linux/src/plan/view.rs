@@ -3,7 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use hedgerow_backend::Description;
-use hedgerow_policy::{Access, Entry, Origin, PathRules, Policy, Reason, Rule, is_gpu_device};
+use hedgerow_policy::{
+    Access, Entry, Origin, PathRules, Policy, Reason, Rule, is_gpu_device, real_path,
+};
+
+use super::layers::Layers;
 
 pub(super) const TMP: &str = "/tmp";
 pub(super) const VAR_TMP: &str = "/var/tmp";
@@ -15,6 +19,9 @@ pub(super) struct View {
     /// Writable folders that stand in for the host's.
     pub(super) replaced: Vec<&'static Path>,
     pub(super) has_own_dev: bool,
+    pub(super) layers: Layers,
+    /// The layers' folders, and the tools' folders inside those.
+    layered: Vec<PathBuf>,
 }
 
 impl View {
@@ -50,13 +57,15 @@ impl View {
             replaced.iter().any(|folder| policy.paths.below(folder).next().is_some())
                 || policy.paths.iter().any(is_idle);
         let rules = if covers_rules { PathRules::default() } else { policy.paths.clone() };
-        let mut view = Self { rules, replaced, has_own_dev };
+        let mut view =
+            Self { rules, replaced, has_own_dev, layers: Layers::default(), layered: Vec::new() };
         for folder in view.replaced.clone() {
             view.add(folder, Access::Write, Entry::Folder, Reason::Temp);
         }
         // A whole top entry comes through, so that no writable folder lies above a mount.
         let needed =
             policy.paths.iter().filter(|rule| rule.access == Access::Write).map(|rule| &rule.path);
+        let needed = needed.chain(&description.layered);
         for path in needed.chain(&policy.visible).chain(also_visible).chain(&policy.network.sockets)
         {
             if let Some(top) = view.top_entry(path).filter(|top| !view.has_rule(top)) {
@@ -71,7 +80,43 @@ impl View {
                 view.rules.insert(rule.clone());
             }
         }
+        if has_namespaces && !description.layered.is_empty() {
+            view.add_layers(description);
+        }
         view
+    }
+
+    fn add_layers(&mut self, description: &Description) {
+        let Description { policy, layered, .. } = description;
+        self.layers = Layers::new(description);
+        self.layered.clone_from(layered);
+        let (scratch, state) = (&policy.folders.scratch, real_path(&policy.folders.state));
+        if self.layers.hold(scratch) {
+            // The real one is veiled, and a run inside this one needs a folder there.
+            let is_moot = |rule: &&Rule| {
+                rule.reason == Reason::Hedgerow
+                    && (rule.path == *scratch || rule.path == policy.folders.runs())
+            };
+            self.rules =
+                Vec::from_iter(self.rules.iter().filter(|it| !is_moot(it)).cloned()).into();
+        }
+        // Those inside another get a rule too, as Landlock can then grant them whole.
+        for folder in layered {
+            self.add(folder, Access::Write, Entry::Folder, Reason::Cache);
+        }
+        // A read-only workspace stays so, and no socket can be reached through an overlay.
+        for path in [&policy.workspace, &state].into_iter().chain(&policy.network.sockets) {
+            if self.is_layered(path)
+                && let entry @ (Entry::File | Entry::Folder) = Entry::at(path)
+            {
+                self.add(path, Access::Read, entry, Reason::Shown);
+            }
+        }
+    }
+
+    /// Whether what is written to `path` goes to a layer.
+    pub(super) fn is_layered(&self, path: &Path) -> bool {
+        self.rules.closest(path).is_some_and(|rule| self.layered.contains(&rule.path))
     }
 
     /// The entry directly inside a replaced folder that `path` is, or lies below.

@@ -29,6 +29,8 @@ const SYSCTL_PREFIXES: &[&str] = &[
     "kern.max",
     "kern.os",
     "kern.proc.",
+    // Python's process pools ask how many semaphores there may be.
+    "kern.sysv.",
     "kern.tcsm_",
     "machdep.",
     "net.routetable.",

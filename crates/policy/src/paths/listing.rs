@@ -15,7 +15,9 @@ const WORTH_LISTING: usize = 7;
 /// Past this many entries, it takes longer than the look-ups would.
 const MOST_LISTED: usize = 512;
 
-pub(crate) struct Listing {
+/// A folder's entries, and those of the folders that have been entered from it.
+#[derive(Debug)]
+pub struct Listing {
     folder: Followed,
     entries: Vec<(OsString, Entry)>,
     /// Whether `entries` is all that the folder holds.
@@ -26,7 +28,7 @@ pub(crate) struct Listing {
 
 impl Listing {
     /// Lists `folder`, which is a real path.
-    pub(crate) fn of(folder: &Path) -> Self {
+    pub fn of(folder: &Path) -> Self {
         Self::new(follow_from(folder, Path::new("")), WORTH_LISTING)
     }
 
@@ -75,7 +77,7 @@ impl Listing {
     }
 
     /// The folder at `path`, from which about `look_ups` paths are to be followed.
-    pub(crate) fn enter(&self, path: &Path, look_ups: usize) -> Rc<Self> {
+    pub fn enter(&self, path: &Path, look_ups: usize) -> Rc<Self> {
         let path = path.strip_prefix(self.path()).unwrap_or(path);
         let folder = match self.entered(path.as_os_str()) {
             Some(known) if known.was_read || look_ups < WORTH_LISTING => return known,
@@ -93,6 +95,17 @@ impl Listing {
             .iter()
             .rfind(|(known, _)| known.as_os_str() == path)
             .map(|(_, found)| Rc::clone(found))
+    }
+
+    /// The names that were listed.
+    pub fn names(&self) -> impl Iterator<Item = &OsStr> {
+        self.entries.iter().map(|(name, _)| name.as_os_str())
+    }
+
+    /// The real path that `path` leads to from this folder, and what is there.
+    pub fn find(&self, path: &Path) -> (PathBuf, Entry) {
+        let Followed { real, entry, .. } = self.follow(path);
+        (real, entry)
     }
 
     /// Where `path` leads from this folder.

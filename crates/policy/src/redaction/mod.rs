@@ -123,11 +123,14 @@ fn can_show_in_place(policy: &Policy, variables: &Variables) -> bool {
 
 /// Where the file of `row` may be, and whether the tool reads it there.
 fn places(row: &Row, variables: &Variables) -> Vec<(PathBuf, bool)> {
+    let value = |name| {
+        let mut spellings = variables.iter().filter(|(other, _)| other.eq_ignore_ascii_case(name));
+        spellings.next().map(|(_, value)| PathBuf::from(value))
+    };
     let named = match row.pointer {
-        Some(Pointer::File(name)) => {
-            let mut spellings =
-                variables.iter().filter(|(other, _)| other.eq_ignore_ascii_case(name));
-            spellings.next().map(|(_, value)| PathBuf::from(value))
+        Some(Pointer::File(name)) => value(name),
+        Some(Pointer::Folder(name)) => {
+            value(name).zip(Path::new(row.inside).file_name()).map(|(above, it)| above.join(it))
         }
         _ => None,
     };
@@ -146,6 +149,10 @@ fn holds_a_secret(bytes: &[u8], format: Format) -> bool {
 
 fn without_secrets(text: &str, format: Format, redaction: &mut Redaction) -> String {
     match format {
+        Format::Secret => {
+            (redaction.has_changed, redaction.had_secret) = (true, true);
+            String::new()
+        }
         Format::Xml => markup::xml(text, redaction),
         Format::Toml => {
             // Looking at the lines is much quicker than parsing, and most files hold no secret.

@@ -1,6 +1,6 @@
 //! The files in which tools keep secrets among settings that builds need.
 
-use Format::{Ini, Properties, Toml, Words, Xml, Yaml};
+use Format::{Ini, Properties, Secret, Toml, Words, Xml, Yaml};
 use Pointer::{File, Folder, Option as Flag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub(crate) enum Format {
     Yaml,
     Toml,
     Xml,
+    /// All of it is secret, but its tool stops if it cannot read it. The copy is empty.
+    Secret,
 }
 
 /// A variable that leads a tool to another file.
@@ -90,7 +92,7 @@ const PIP: Option<Pointer> = Some(File("PIP_CONFIG_FILE"));
 pub(crate) const TABLE: &[Row] = &[
     Row {
         hiding: Hiding::Always,
-        other_readers: &["yarn.lock", "bun.lock", "bun.lockb"],
+        other_readers: &["yarn.lock", "bun.lock", "bun.lockb", "deno.json", "deno.jsonc"],
         ..row(HOME, ".npmrc", Ini, Some(File("npm_config_userconfig")))
     },
     row(HOME, ".yarnrc.yml", Yaml, None),
@@ -110,6 +112,13 @@ pub(crate) const TABLE: &[Row] = &[
     row(SETTINGS, "NuGet/NuGet.Config", Xml, None),
     row(HOME, ".bundle/config", Yaml, Some(File("BUNDLE_USER_CONFIG"))),
     row(HOME, ".gemrc", Yaml, Some(File("GEMRC"))),
+    Row {
+        hiding: Hiding::Always,
+        ..row(SETTINGS, if cfg!(windows) { "GitHub CLI/hosts.yml" } else { "gh/hosts.yml" }, Secret, Some(Folder("GH_CONFIG_DIR")))
+    },
+    Row { hiding: Hiding::Always, ..row(("HF_HOME", ".cache/huggingface"), "token", Secret, Some(File("HF_TOKEN_PATH"))) },
+    row(CONFIG, "pypoetry/auth.toml", Secret, None),
+    row(CONFIG, "pnpm/auth.ini", Secret, None),
     essential(CONFIG, "go/env", Ini),
     essential(CARGO, "config.toml", Toml),
     essential(CARGO, "config", Toml),

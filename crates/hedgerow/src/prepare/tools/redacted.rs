@@ -6,7 +6,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use hedgerow_policy::{Policy, RedactedFile};
 
-use super::mirror;
+use super::own_files;
 
 /// An earlier command may have changed the copy, or left anything in its place.
 pub(super) fn write(file: &RedactedFile, policy: &Policy) -> io::Result<()> {
@@ -15,7 +15,7 @@ pub(super) fn write(file: &RedactedFile, policy: &Policy) -> io::Result<()> {
     let mut names: Vec<_> = inside.iter().filter_map(|name| name.to_str()).collect();
     let name = names.pop().unwrap_or_default();
     for name in names {
-        folder = mirror::folder(&folder, name)?;
+        folder = own_files::folder(&folder, name)?;
     }
     let length = file.content.len() as u64;
     let is_alike = folder.symlink_metadata(name).is_ok_and(|it| it.is_file() && it.len() == length);
@@ -26,5 +26,5 @@ pub(super) fn write(file: &RedactedFile, policy: &Policy) -> io::Result<()> {
     {
         return Ok(());
     }
-    mirror::replace(&folder, name, &mut &file.content[..])
+    own_files::replace(&folder, name, &mut &file.content[..])
 }

@@ -1,0 +1,63 @@
+//! The tools' folders that a command changes only in a layer of its workspace's.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use hedgerow_backend::Description;
+use hedgerow_policy::text::{os, os_list};
+use hedgerow_policy::{Access, Entry};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Layers {
+    /// Those that get a mount: none lies inside another.
+    #[serde(with = "os_list")]
+    pub(crate) folders: Vec<PathBuf>,
+    /// Holds what the workspace's commands have changed. No command can write to it directly.
+    #[serde(with = "os")]
+    pub(crate) store: PathBuf,
+    /// One overlay of this serves all the folders in it, since each overlay slows a launch.
+    #[serde(with = "os")]
+    pub(crate) home: PathBuf,
+    /// What is not to show through: Hedgerow's own folder, and the hidden paths that are absent.
+    /// No mask can cover those, and the user may log in while the command runs.
+    #[serde(with = "os_list")]
+    pub(crate) veiled: Vec<PathBuf>,
+    /// As in the description.
+    pub(crate) to_catch_up: Vec<(OsString, Option<SystemTime>)>,
+}
+
+impl Layers {
+    pub(super) fn new(description: &Description) -> Self {
+        let Description { policy, layered, to_catch_up, .. } = description;
+        let is_outermost = |folder: &&PathBuf| {
+            !layered.iter().any(|other| other != *folder && folder.starts_with(other))
+        };
+        let folders: Vec<PathBuf> = layered.iter().filter(is_outermost).cloned().collect();
+        let scratch = &policy.folders.scratch;
+        let absent = folders.iter().flat_map(|folder| policy.paths.below(folder)).filter(|rule| {
+            (rule.access, rule.entry) == (Access::Hidden, Entry::Absent)
+                && !rule.path.starts_with(scratch)
+                && policy.paths.access_above(&rule.path) == Access::Read
+        });
+        Self {
+            veiled: absent.map(|rule| &rule.path).chain([scratch]).cloned().collect(),
+            folders,
+            to_catch_up: to_catch_up.iter().map(|(folder, time)| (folder.into(), *time)).collect(),
+            store: policy.folders.scratch_of(&policy.workspace).join("layers-v1"),
+            home: policy.folders.home.clone(),
+        }
+    }
+
+    /// Where commands' changes to the real `path` are kept.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn changes_to(&self, path: &Path) -> PathBuf {
+        self.store.join("changes").join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// Whether `path` is one of the folders, or lies in one.
+    pub(crate) fn hold(&self, path: &Path) -> bool {
+        self.folders.iter().any(|folder| path.starts_with(folder))
+    }
+}
