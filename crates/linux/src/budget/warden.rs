@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hedgerow_backend::budget::{Breach, Spending, Watchdog};
-use hedgerow_policy::{Access, Resource};
+use hedgerow_policy::{Access, Reason, Resource};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::Pid;
 
@@ -113,6 +113,9 @@ impl<'a> Warden<'a> {
         let Job { plan, descriptors, current_dir, .. } = self.job;
         self.watchdog.get_or_insert_with(|| {
             let roots = plan.limits.rules.iter().filter(|rule| rule.access == Access::Write);
+            // A layer seems to be a disk of its own, but is on the temp folder's.
+            let roots = roots
+                .filter(|root| !(root.reason == Reason::Cache && plan.layers.hold(&root.path)));
             let outputs = descriptors.iter().filter(|number| **number != 0);
             // With full access the one root is the top, and these may be on other disks.
             let usual = [PathBuf::from(current_dir), "/tmp".into(), "/dev/shm".into()];
