@@ -66,7 +66,7 @@ jobs:
         run: target/debug/hedgerow doctor
       - name: Test the profile and the launch
         if: ${{ !cancelled() && steps.build.outcome == 'success' }}
-        run: cargo test --locked --no-fail-fast -p hedgerow-macos -p hedgerow-unix -p hedgerow-policy -p hedgerow-proxy
+        run: cargo test --locked --no-fail-fast -p hedgerow-macos -p hedgerow-unix -p hedgerow-history -p hedgerow-policy -p hedgerow-proxy
       - name: Conformance
         if: ${{ !cancelled() && steps.build.outcome == 'success' }}
         run: >-
@@ -100,9 +100,9 @@ jobs:
       - run: cargo build --workspace --locked
       - name: Build the tests
         run: |
-          $packages = 'cli', 'policy', 'proxy', 'windows' | ForEach-Object { "--package=hedgerow-$_" }
+          $packages = 'cli', 'history', 'policy', 'proxy', 'windows' | ForEach-Object { "--package=hedgerow-$_" }
           cargo test --locked --no-run --message-format json-render-diagnostics @packages `
-            --lib --test proxy --test resolution --test windows | ConvertFrom-Json |
+            --lib --test history --test proxy --test resolution --test windows | ConvertFrom-Json |
             Where-Object { $_.executable -and $_.profile.test } |
             ForEach-Object executable | Set-Content "$env:RUNNER_TEMP\tests.txt"
       - run: python -m pip install pytest

@@ -88,6 +88,14 @@ fn a_file_changed_through_another_name_or_an_open_descriptor_comes_back() {
 }
 
 #[test]
+fn a_file_that_cannot_be_removed_stays_as_it_is() {
+    holds(
+        r#"mkdir d; touch a b d/c; chmod 555 d; was=$(stat -c '%h %i %z' a b d/c)
+        is "$(run 'rmdir a; unlink b/; rm -f d/c; stat -c "%h %i %z" a b d/c')" "$was"; not hedgerow undo"#,
+    );
+}
+
+#[test]
 fn permissions_that_shut_the_owner_out_come_back() {
     holds(
         r#"mkdir -p d/e; echo one | tee a d/b >d/e/c; was=$(tree)
@@ -114,6 +122,8 @@ fn git_comes_back_and_a_repository_in_use_stays_whole() {
         run --git full 'rm -rf .git'; hedgerow undo; is "$(tree)" "$was"
         echo 2 >f; run --git commit 'git commit -qam second'; git branch later; hedgerow undo || true
         git fsck --strict; is "$(git log -1 --format=%s)" first; is "$(git show later:f)" 2
+        config=$(cat .git/config); run --git commit 'git config user.name Other'
+        hedgerow undo; is "$(cat .git/config)" "$config"
         run --git full 'git init -q new; cd new; touch f; git add f; git commit -qm one'
         (cd new; echo 2 >f; commit two); not hedgerow undo; is "$(git -C new log --format=%s | xargs)" 'two one'"#,
     );
@@ -223,7 +233,8 @@ fn a_run_says_when_its_history_cannot_be_written() {
     holds(
         r#"touch a b; run true; chmod -R a-w ~/.local/state/hedgerow/history
         run 'rm a' 2>~/said; [ ! -e a ]; grep 'cannot write the history' ~/said; chmod -R u+w ~/.local
-        XDG_STATE_HOME=$PWD/state run 'rm b' 2>~/said; grep 'would lie in the workspace' ~/said; is "$(ls)" ''"#,
+        XDG_STATE_HOME=$PWD/state run 'rm b' 2>~/said; grep 'would lie in the workspace' ~/said; is "$(ls)" ''
+        seq 9000 >c; (set +x; ulimit -f 1; run 'echo >c') 2>&1 | grep ulimit; is "$(cat c)" ''"#,
     );
 }
 

@@ -131,6 +131,13 @@ pub(crate) fn store_for(policy: &Policy) -> Result<Option<Store>, String> {
             shown(&real)
         ));
     }
+    if Store::is_cramped() {
+        return Err(
+            "no history is kept, since `ulimit -f` allows only small files. Raise it, or use \
+                    `--history off`"
+                .to_owned(),
+        );
+    }
     Ok(Some(Store::of(&policy.folders, &policy.workspace)))
 }
 

@@ -39,6 +39,16 @@ impl Store {
         &self.workspace
     }
 
+    /// Whether this process may write only small files, and would be killed for a larger one.
+    pub fn is_cramped() -> bool {
+        #[cfg(unix)]
+        return rustix::process::getrlimit(rustix::process::Resource::Fsize)
+            .current
+            .is_some_and(|most| most < crate::LARGEST_FILE);
+        #[cfg(not(unix))]
+        false
+    }
+
     /// Where it lies.
     pub fn folder(&self) -> &Path {
         &self.folder

@@ -61,7 +61,7 @@ impl AllowLast {
         }
         if permissions.is_empty() {
             return Err(Error::refused(
-                "none of these remedies is safe to save unread",
+                "none of these remedies is a permission that is safe to save unread",
                 "decide for yourself, and name the permission: `hedgerow allow --help` lists them",
             ));
         }

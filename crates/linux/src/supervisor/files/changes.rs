@@ -16,6 +16,8 @@ pub(super) enum Coming<'a> {
     /// Its metadata changes, or it gains a name through which its content can.
     Metadata,
     Removal,
+    /// It is removed if it is a folder, or if a sandbox of the caller's own agrees.
+    UnsureRemoval,
     /// It takes the place of this other path.
     MoveTo(&'a Location),
 }
@@ -27,7 +29,7 @@ impl Call<'_> {
         if let Some(journal) = &run.journal {
             let step = match coming {
                 Coming::Write => Step::Write,
-                Coming::Metadata => Step::Adjust,
+                Coming::Metadata | Coming::UnsureRemoval => Step::Adjust,
                 Coming::Removal => Step::Remove,
                 Coming::MoveTo(_) => Step::Leave,
             };
@@ -40,7 +42,7 @@ impl Call<'_> {
         let noticed = match coming {
             Coming::Write => run.watcher.before_change(rules, path),
             Coming::MoveTo(Location::Inside(to)) => run.watcher.before_move(rules, path, to),
-            Coming::MoveTo(_) | Coming::Metadata | Coming::Removal => return,
+            _ => return,
         };
         noticed.into_iter().for_each(|change| run.announce(change));
     }

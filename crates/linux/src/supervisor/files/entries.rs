@@ -68,8 +68,10 @@ impl Call<'_> {
             _ => return Err(Errno::INVAL),
         };
         let lookup = self.lookup(at, usage)?;
+        let is_sure = flags == 0 && !lookup.text.ends_with(b"/") && !self.is_restricted;
+        let coming = if is_sure { Coming::Removal } else { Coming::UnsureRemoval };
         if let Some(location) = self.in_last_granted_folder(&lookup) {
-            self.before_change(&location, Coming::Removal);
+            self.before_change(&location, coming);
             return Ok(Reply::Continue);
         }
         let entry = self.entry(&lookup)?;
@@ -79,7 +81,7 @@ impl Call<'_> {
             (false, Use::MakeOrRemoveFolder) => Err(Errno::NOTDIR),
             _ => Ok(()),
         })?;
-        self.before_change(&entry.location, Coming::Removal);
+        self.before_change(&entry.location, coming);
         if self.leaves_entry_to_kernel(&lookup, &entry) {
             return Ok(Reply::Continue);
         }

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use hedgerow_policy::history::{Notice, Touch, folders_above, is_rebuilt, key, mark};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 
 use crate::protocol::Recorded;
 use crate::sys::descriptors::has_no_writer;
@@ -18,7 +18,7 @@ use crate::sys::descriptors::has_no_writer;
 pub(crate) enum Step {
     /// Make it, or write to it.
     Write,
-    /// Change its metadata, or give it another name.
+    /// Change its metadata, give it another name, or perhaps remove it.
     Adjust,
     Remove,
     /// Rename it.
@@ -138,10 +138,13 @@ fn has_entries(path: &Path) -> bool {
     path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
-/// Whether nothing could change the file at `path` once that name is gone.
+/// Whether nothing could change the file at `path` once that name is gone, and it can go.
 fn is_unused(path: &Path, found: &Metadata) -> bool {
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     found.is_file()
         && found.nlink() == 1
+        && path.parent().is_some_and(|it| {
+            rustix::fs::accessat(CWD, it, Access::WRITE_OK, AtFlags::EACCESS).is_ok()
+        })
         && rustix::fs::open(path, flags, Mode::empty()).is_ok_and(has_no_writer)
 }
