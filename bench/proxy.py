@@ -1,14 +1,16 @@
 #!/usr/bin/env python3
-"""Measures the proxy: one stream against a socat relay, and memory with 500 connections.
+"""Measures the proxy: one stream against a socat relay, an intercepted download against a
+tunnelled one, and memory with 500 connections.
 
     bench/proxy.py target/release/hedgerow
 
-It needs curl and socat, and moves into a network namespace of its own.
+It needs curl, openssl and socat, and moves into a network namespace of its own.
 """
 
 import os
 import re
 import socket
+import ssl
 import statistics
 import subprocess
 import sys
@@ -20,8 +22,10 @@ from urllib.parse import urlsplit
 ROUNDS = 7
 STREAM_MIB = 2048
 CONNECTIONS = 500
-MIB = bytes(1 << 20)
+# Random, as archives are. Zeros would make the search for secrets look free.
+MIB = os.urandom(1 << 20)
 SOURCE, RELAY, ECHO = 7001, 7002, 7003
+TLS_SOURCE = 7443
 
 
 def source(listener: socket.socket) -> None:
@@ -59,6 +63,30 @@ def throughput(confined: list[str]) -> None:
         median = statistics.median(speeds[column] for speeds in rounds)
         ratio = statistics.median(speeds[column] / speeds[0] for speeds in rounds)
         print(f"{name:<12}{median:6.0f} MB/s  {ratio:.2f} of socat")
+
+
+def interception(confined: list[str], folder: Path) -> None:
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench"
+    request += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    files = ["-keyout", str(key), "-out", str(certificate)]
+    subprocess.run([*request.split(), *files], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    listener = tls.wrap_socket(socket.create_server(("127.0.0.1", TLS_SOURCE)), server_side=True)
+    threading.Thread(target=source, args=[listener], daemon=True).start()
+    variables = [f"SSL_CERT_FILE={certificate}", "TOKEN=made-up-0123456789abcdefghijklmnopqrstuv"]
+    tunnelled = [*confined[:2], *variables, *confined[2:]]
+    intercepted = [*tunnelled[:-1], "--secret", f"TOKEN@127.0.0.1:{TLS_SOURCE}", "--"]
+    https = ["--proto-default", "https"]
+    rounds = [
+        (speed(tunnelled, TLS_SOURCE, *https), speed(intercepted, TLS_SOURCE, *https))
+        for _ in range(ROUNDS)
+    ]
+    for column, name in enumerate(["tunnelled", "intercepted"]):
+        median = statistics.median(speeds[column] for speeds in rounds)
+        ratio = statistics.median(speeds[column] / speeds[0] for speeds in rounds)
+        print(f"{name:<12}{median:6.0f} MB/s  {ratio:.2f} of tunnelled HTTPS")
 
 
 def echo(client: socket.socket) -> None:
@@ -110,6 +138,7 @@ def main() -> None:
                 confined = ["env", "-i", f"HOME={home}", f"PATH={os.environ['PATH']}", hedgerow]
                 confined += ["run", "-C", str(workspace), "--allow-host", "127.0.0.1", "--"]
                 throughput(confined)
+                interception(confined, workspace)
                 memory(confined)
         case [hedgerow] if not hedgerow.startswith("-"):
             unshare = ["unshare", "--map-current-user", "--keep-caps", "--net", "sh", "-c"]

@@ -8,4 +8,5 @@ needs() {
 check() {
   UNTRUSTED_CASES=200 cargo test --workspace --locked --test cli untrusted::
   PROPTEST_CASES=100000 cargo test --workspace --locked --lib message::fuzz
+  PROPTEST_CASES=20000 cargo test --workspace --locked --lib -- intercept::fuzz secrets::
 }

@@ -9,6 +9,7 @@ needs() {
   command -v npm >/dev/null || debian_packages npm
   conda_program sshd openssh
   conda_program uv
+  conda_program gh
   [ -x "$javascript/node_modules/.bin/oxlint" ] ||
     npm install --silent --prefix "$javascript" typescript@5 @types/node@20 oxlint@1
 }

@@ -248,7 +248,7 @@ fn srt_network_credentials_and_notices() {
         },
         "credentials": {
             "files": [{ "path": ".env", "mode": "deny" }],
-            "envVars": [{ "name": "PLAIN", "mode": "mask" }],
+            "envVars": [{ "name": "PLAIN", "mode": "mask", "extract": "a(b)" }],
         },
     }));
     let plan = imported.plan();
@@ -262,9 +262,44 @@ fn srt_network_credentials_and_notices() {
 }
 
 #[test]
+fn masked_credentials_become_secrets_for_the_hosts_that_are_allowed() {
+    let secrets = |home: &Home, option: &str| {
+        home.ok(&format!("A=made-up-a GH_TOKEN=made-up-b hedgerow plan --json {option} >~/plan"));
+        let plan = home.json("plan");
+        assert!(!plan.to_string().contains("made-up"));
+        let brief = |it: &Value| json!([it["name"], it["hosts"], it["allow"]]);
+        Value::from_iter(plan["secrets"].as_array().unwrap().iter().map(brief))
+    };
+    let srt = Imported::srt(&json!({
+        "network": { "allowedDomains": ["*.example.com:443"], "tlsTerminate": {} },
+        "credentials": { "envVars": [
+            { "name": "A", "mode": "mask", "injectHosts": ["a.example.com", "example.org"] },
+            { "name": "GH_TOKEN", "mode": "mask" },
+        ] },
+    }));
+    let expected =
+        json!([["A", ["a.example.com:443"], null], ["GH_TOKEN", ["*.example.com:443"], null]]);
+    assert_eq!(secrets(&srt.home, srt.option), expected);
+    srt.home.ok("cp ~/imported own.json");
+    assert_eq!(secrets(&srt.home, "--srt-settings own.json"), json!([]));
+
+    let codex = Imported::permissions(
+        "extends = ':workspace'
+        [permissions.p.network]
+        enabled = true
+        credential_broker = true
+        domains = { 'github.com' = 'allow', '*.example.com' = 'allow' }
+        credentials.own = { env = ['A'], url_prefixes = ['https://a.example.com/v1/'] }",
+    );
+    let expected =
+        json!([["A", ["a.example.com"], ["* /v1/**"]], ["GH_TOKEN", ["github.com"], null]]);
+    assert_eq!(secrets(&codex.home, codex.option), expected);
+}
+
+#[test]
 fn srt_restrictions_are_never_dropped() {
     for (settings, words) in [
-        (json!({ "network": { "tlsTerminate": {} } }), "tlsTerminate"),
+        (json!({ "network": { "mitmProxy": {} } }), "mitmProxy"),
         (json!({ "network": { "httpProxyPort": 8080 } }), "httpProxyPort"),
         (json!({ "network": { "deniedDomains": ["a*b"] } }), "a*b"),
         (json!({ "filesystem": { "denyWrite": ["*.{lock"] } }), "*.{lock"),

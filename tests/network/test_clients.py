@@ -54,6 +54,33 @@ def python_index():
     return f"{URL}/simple"
 
 
+def npm_registry(url):
+    manifest = {"name": "tiny", "version": "1.0.0", "description": "served"}
+    write(TOP / "package/package.json", json.dumps(manifest))
+    sh(f"tar czf {SITE}/tiny.tgz package")
+    versions = {"1.0.0": {**manifest, "dist": {"tarball": f"{url}/tiny.tgz"}}}
+    write(SITE / "tiny", json.dumps({"dist-tags": {"latest": "1.0.0"}, "versions": versions}))
+
+
+def cargo_registry(url):
+    write(TOP / "tiny-1.0.0/Cargo.toml", '[package]\nname = "tiny"\nversion = "1.0.0"\n')
+    write(TOP / "tiny-1.0.0/src/main.rs", 'fn main() { println!("served") }')
+    sh(f"tar czf {SITE}/tiny.crate tiny-1.0.0")
+    checksum = hashlib.sha256((SITE / "tiny.crate").read_bytes()).hexdigest()
+    entry = {"name": "tiny", "vers": "1.0.0", "deps": [], "cksum": checksum, "features": {}}
+    write(SITE / "index/config.json", json.dumps({"dl": url + "/{crate}.crate"}))
+    write(SITE / "index/ti/ny/tiny", json.dumps(entry))
+
+
+def go_module():
+    module = "example.com/tiny"
+    release = SITE / module / "@v/v1.0.0"
+    write(release.with_name("v1.0.0.info"), '{"Version": "v1.0.0"}')
+    write(release.with_name("v1.0.0.mod"), f"module {module}\n")
+    archive(release.with_name("v1.0.0.zip"), {f"{module}@v1.0.0/f": "served"})
+    return module
+
+
 class Clients(Case):
     def check(self, script, port=443, options=(), **variables):
         target = f"{HOST}:{port}"
@@ -110,11 +137,7 @@ class Clients(Case):
         self.check(f"{install}; cat out/tiny.py", UV_HTTP_RETRIES="0")
 
     def test_npm(self):
-        manifest = {"name": "tiny", "version": "1.0.0", "description": "served"}
-        write(TOP / "package/package.json", json.dumps(manifest))
-        sh(f"tar czf {SITE}/tiny.tgz package")
-        versions = {"1.0.0": {**manifest, "dist": {"tarball": f"{URL}/tiny.tgz"}}}
-        write(SITE / "tiny", json.dumps({"dist-tags": {"latest": "1.0.0"}, "versions": versions}))
+        npm_registry(URL)
         install = (
             f"npm install --no-audit --fetch-retries 0 --no-update-notifier --registry {URL} tiny"
         )
@@ -128,22 +151,12 @@ class Clients(Case):
             self.check(f'node -e "{fetch}"', port, options=["--allow-host", "example.org"])
 
     def test_cargo(self):
-        write(TOP / "tiny-1.0.0/Cargo.toml", '[package]\nname = "tiny"\nversion = "1.0.0"\n')
-        write(TOP / "tiny-1.0.0/src/main.rs", 'fn main() { println!("served") }')
-        sh(f"tar czf {SITE}/tiny.crate tiny-1.0.0")
-        checksum = hashlib.sha256((SITE / "tiny.crate").read_bytes()).hexdigest()
-        entry = {"name": "tiny", "vers": "1.0.0", "deps": [], "cksum": checksum, "features": {}}
-        write(SITE / "index/config.json", json.dumps({"dl": URL + "/{crate}.crate"}))
-        write(SITE / "index/ti/ny/tiny", json.dumps(entry))
+        cargo_registry(URL)
         install = f"cargo install -q --debug --index sparse+{URL}/index/ --root out tiny"
         self.check(f"{install}; out/bin/tiny", CARGO_NET_RETRY="0")
 
     def test_go(self):
-        module = "example.com/tiny"
-        release = SITE / module / "@v/v1.0.0"
-        write(release.with_name("v1.0.0.info"), '{"Version": "v1.0.0"}')
-        write(release.with_name("v1.0.0.mod"), f"module {module}\n")
-        archive(release.with_name("v1.0.0.zip"), {f"{module}@v1.0.0/f": "served"})
+        module = go_module()
         self.check(
             f"go mod download -modcacherw {module}@v1.0.0; cat $(go env GOMODCACHE)/{module}@*/f",
             GOPROXY=URL,

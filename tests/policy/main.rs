@@ -18,4 +18,5 @@ mod paths;
 mod patterns;
 #[cfg(unix)]
 mod properties;
+mod secrets;
 mod subfolders;

@@ -7,3 +7,4 @@ mod bad_input;
 mod chaining;
 mod fixture;
 mod passing;
+mod secrets;

@@ -64,6 +64,8 @@ pub enum Blank {
     ProxyPassword,
     /// What tells the run's processes from all others.
     RunTag,
+    /// What tells its certificate authority from all others.
+    Authority,
 }
 
 impl Blank {
@@ -73,6 +75,7 @@ impl Blank {
             Self::ProxyPort => "\0<port>",
             Self::ProxyPassword => "\0<password>",
             Self::RunTag => "\0<tag>",
+            Self::Authority => "\0<authority>",
         }
     }
 

@@ -80,6 +80,10 @@ pub(crate) struct PolicyOptions {
     #[arg(long, help_heading = NETWORK, value_name = "HOST")]
     deny_host: Vec<HostRule>,
 
+    /// Let the command use the variable NAME at HOST, over HTTPS, without seeing its value
+    #[arg(long, help_heading = NETWORK, value_name = "NAME@HOST")]
+    secret: Vec<String>,
+
     /// Let the command reach PORT on this machine's loopback, such as a database
     #[arg(long, help_heading = NETWORK, value_name = "PORT", value_parser = port())]
     host_port: Vec<u16>,
@@ -191,6 +195,10 @@ impl PolicyOptions {
         settings.network.host_ports = self.host_port;
         settings.network.publish = self.publish;
         settings.network.sockets = self.allow_socket;
+        for option in &self.secret {
+            let (name, host) = secret(option)?;
+            settings.secrets.entry(name.to_owned()).or_default().hosts.push(host);
+        }
         settings.env = variables(&self.env)?;
         settings.history.method = self.history;
         settings.backend = self.backend;
@@ -211,6 +219,14 @@ pub(crate) fn users_builder(workspace: &Path) -> PolicyBuilder {
     let mut builder = Policy::builder(workspace);
     builder.read_config_files(true);
     builder
+}
+
+/// No error quotes `option`, in case it is the value itself.
+fn secret(option: &str) -> Result<(&str, HostRule)> {
+    let remedy = "give a variable's name and a host, as in --secret API_TOKEN@api.example.com";
+    let parts = option.rsplit_once('@').filter(|(name, _)| !name.contains('='));
+    let (name, host) = parts.ok_or_else(|| Error::settings("--secret takes NAME@HOST", remedy))?;
+    Ok((name, host.parse()?))
 }
 
 fn variables(options: &[OsString]) -> Result<EnvSettings> {

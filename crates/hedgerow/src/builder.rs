@@ -36,6 +36,7 @@ pub struct PolicyBuilder {
     /// Parsed by `build`, so that no other method can fail.
     allowed_hosts: Vec<String>,
     denied_hosts: Vec<String>,
+    secrets: Vec<(String, String)>,
 }
 
 impl Policy {
@@ -44,7 +45,12 @@ impl Policy {
     /// have no network.
     pub fn builder(workspace: impl AsRef<Path>) -> PolicyBuilder {
         let sources = Sources { read_files: false, ..Sources::new(workspace.as_ref()) };
-        PolicyBuilder { sources, allowed_hosts: Vec::new(), denied_hosts: Vec::new() }
+        PolicyBuilder {
+            sources,
+            allowed_hosts: Vec::new(),
+            denied_hosts: Vec::new(),
+            secrets: Vec::new(),
+        }
     }
 }
 
@@ -60,6 +66,9 @@ impl PolicyBuilder {
         let mut sources = self.sources.clone();
         sources.flags.network.allow.extend(parsed(&self.allowed_hosts)?);
         sources.flags.network.deny.extend(parsed(&self.denied_hosts)?);
+        for (name, host) in &self.secrets {
+            sources.flags.secrets.entry(name.clone()).or_default().hosts.push(host.parse()?);
+        }
         Policy::from_sources(sources)
     }
 
@@ -175,6 +184,13 @@ impl PolicyBuilder {
     /// Never lets a host through, whatever allows it.
     pub fn deny_host(&mut self, host: impl Into<String>) -> &mut Self {
         self.denied_hosts.push(host.into());
+        self
+    }
+
+    /// Lets commands use the value of the variable `name` at `host`, without seeing it. They get
+    /// a placeholder, which the proxy exchanges in the headers that authenticate HTTPS requests.
+    pub fn secret(&mut self, name: impl Into<String>, host: impl Into<String>) -> &mut Self {
+        self.secrets.push((name.into(), host.into()));
         self
     }
 

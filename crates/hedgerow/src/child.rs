@@ -13,6 +13,7 @@ use crate::ceiling::log::LogEntry;
 use crate::foreground::ask::Asker;
 use crate::foreground::{self, Foreground};
 use crate::inspection::Inspection;
+use crate::prepare::secrets::TrustFiles;
 use crate::prepare::tools::StandIns;
 use crate::recording::Recording;
 use crate::report_file::ReportFile;
@@ -39,6 +40,7 @@ pub struct Child {
     pub(crate) meter: Meter,
     pub(crate) log_entry: Option<LogEntry>,
     pub(crate) stand_ins: Arc<StandIns>,
+    pub(crate) _trust_files: Option<TrustFiles>,
 }
 
 /// What a finished command wrote to its pipes, and the report of its run.

@@ -228,12 +228,13 @@ impl Command {
         let ask_there =
             |asker: Arc<Asker>| Arc::new(move |host: &str, port| asker.decide(host, port)) as Ask;
         let ask = asker.clone().map(ask_there).or_else(|| self.ask.clone());
-        let (description, stand_ins) = self.describe(ask.is_some())?;
+        let (mut description, stand_ins) = self.describe(ask.is_some())?;
         let backend = self.policy.backend();
         backend.usable()?;
         let limits = self.policy.settle_budget()?;
         let log_entry = LogEntry::begin(&description)?;
         prepare::furnish(&description, &stand_ins, &*self.on_progress)?;
+        let (interception, trust_files) = prepare::secrets::furnish(&mut description)?.unzip();
 
         let failed = |error| Error::system("open the command's streams", error);
         let output = |stream: &Option<Stdio>| {
@@ -278,6 +279,7 @@ impl Command {
         };
         let meter = request.meter.clone();
         meter.account().limits = limits;
+        interception.into_iter().for_each(|interception| request.proxy.intercept(interception));
 
         // Only now, so that Ctrl-C still ends a slow preparation.
         let mut foreground = is_foreground.then(Foreground::begin);
@@ -302,6 +304,7 @@ impl Command {
             meter,
             log_entry,
             stand_ins,
+            _trust_files: trust_files,
         })
     }
 }

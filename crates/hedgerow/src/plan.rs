@@ -36,6 +36,8 @@ pub struct Plan {
     pub rules: Vec<PathRule>,
     /// What it may reach.
     pub network: Network,
+    /// The credentials that it can use but not see.
+    pub secrets: Vec<Secret>,
     /// Its variables.
     pub environment: Environment,
     /// How well each part of the policy would hold.
@@ -93,12 +95,26 @@ pub struct Network {
     pub sockets: Vec<String>,
 }
 
+/// A credential that a command can use but not see. Its value is never part of a plan.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Secret {
+    /// What the settings call it.
+    pub name: String,
+    /// Where its value comes from, in words.
+    pub from: String,
+    /// The hosts that get it.
+    pub hosts: Vec<String>,
+    /// The requests that may carry it, unless all may.
+    pub allow: Option<Vec<String>>,
+}
+
 /// How a command's variables differ from this process's.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Environment {
-    /// Those that are new or changed. What differs from run to run reads `<port>`, `<password>`
-    /// or `<tag>`.
+    /// Those that are new or changed. What differs from run to run reads `<port>`, `<password>`,
+    /// `<tag>` or `<authority>`.
     pub set: BTreeMap<String, String>,
     /// Those that are left out.
     pub dropped: Vec<String>,
@@ -141,6 +157,7 @@ impl Plan {
                 publish: network.publish.clone(),
                 sockets: network.sockets.iter().map(text).collect(),
             },
+            secrets: policy.secrets.iter().map(Secret::new).collect(),
             environment: Environment {
                 set: set.collect(),
                 dropped: dropped
@@ -151,6 +168,20 @@ impl Plan {
             guarantees,
             steps,
             notices: policy.notices.clone(),
+        }
+    }
+}
+
+impl Secret {
+    fn new(secret: &hedgerow_policy::Secret) -> Self {
+        Self {
+            name: secret.name.clone(),
+            from: secret.source.clone(),
+            hosts: secret.hosts.iter().map(ToString::to_string).collect(),
+            allow: secret
+                .allow
+                .as_ref()
+                .map(|rules| rules.iter().map(ToString::to_string).collect()),
         }
     }
 }

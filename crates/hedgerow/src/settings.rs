@@ -6,6 +6,7 @@
 
 pub use hedgerow_policy::{
     Budget, EnvSettings, Folders, HistorySettings, HostRule, NetworkSettings, PatternMatches,
-    PatternSearch, Settings, WorkspaceFile, expand_path, looks_secret, parse_duration, parse_size,
-    parse_toml, read_settings_text, real_path, real_workspace, write_atomically,
+    PatternSearch, RequestRule, SecretSettings, SecretSource, Settings, WorkspaceFile, expand_path,
+    looks_secret, parse_duration, parse_size, parse_toml, read_settings_text, real_path,
+    real_workspace, write_atomically,
 };

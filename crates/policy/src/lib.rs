@@ -24,6 +24,7 @@ mod redaction;
 mod refusal;
 mod remedies;
 mod resolve;
+mod secrets;
 mod settings;
 pub mod text;
 
@@ -58,8 +59,11 @@ pub use policy::{BackendName, EveryBackendName, GitAccess, HistoryMethod, Mode, 
 pub use redaction::RedactedFile;
 pub use refusal::{Action, Denial, SetAside, Weight};
 pub use resolve::real_workspace;
+pub use secrets::Secret;
+pub use secrets::requests::{RequestPath, RequestRule};
 pub use settings::file::{parse_toml, read_settings_text};
 pub use settings::layers::Sources;
+pub use settings::secrets::{SecretSettings, SecretSource};
 pub use settings::size::parse_size;
 pub use settings::trust::WorkspaceFile;
 pub use settings::{EnvSettings, HistorySettings, NetworkSettings, Settings, parse_duration};

@@ -167,6 +167,10 @@ pub struct Policy {
     pub visible: Vec<PathBuf>,
     /// What may be reached.
     pub network: Network,
+    /// Credentials that a command can use but not see. Their hosts are in `network`.
+    pub secrets: Vec<crate::Secret>,
+    /// The file of roots that the user's `.npmrc` names. Only looked for if there are secrets.
+    pub npm_roots: Option<PathBuf>,
     /// The variables that the settings leave to a command.
     pub environment: Variables,
     /// Names that were left out of `environment`.
@@ -251,6 +255,7 @@ impl Policy {
             paths: self.paths.iter().filter(is_kept).cloned().collect::<Vec<_>>().into(),
             visible: Vec::new(),
             vetted_configs: Vec::new(),
+            secrets: Vec::new(),
             mode: Mode::WorkspaceWrite,
             strict: false,
             budget: Budget::default(),

@@ -8,7 +8,7 @@ use crate::paths::links::{follow_from, real_path};
 use crate::settings::layers::Layers;
 use crate::text::shown;
 use crate::{
-    Error, Folders, Mode, Network, PathRules, Policy, Reason, Result, Sources, environment,
+    Error, Folders, Mode, Network, PathRules, Policy, Reason, Result, Sources, environment, secrets,
 };
 
 const RUNTIME_FOLDER: &str = "XDG_RUNTIME_DIR";
@@ -34,6 +34,8 @@ impl Sources {
             paths: PathRules::default(),
             visible: vec![folders.home.clone(), workspace.clone()],
             network: network(&layers, mode)?,
+            secrets: Vec::new(),
+            npm_roots: None,
             environment: Default::default(),
             dropped_variables: Vec::new(),
             dropped_secrets: Vec::new(),
@@ -65,7 +67,9 @@ impl Sources {
         }
         RuleBuilder::new(&mut policy, &layers).build(&self.environment, &own_files)?;
         self.add_environment(&mut policy, &layers)?;
+        let logins = secrets::resolve::add(&mut policy, &layers, &self.environment)?;
         crate::redaction::finish(&mut policy, &self.environment);
+        secrets::resolve::complete_npmrc(&mut policy, &logins);
         Ok(policy)
     }
 

@@ -42,7 +42,7 @@ pub(crate) fn serve(mut client: Peer<'_>, router: &Router, endpoint: &Endpoint) 
         Ok(server) => {
             let delivery = router.connections.delivery();
             client.socket.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?;
-            wire::join(client, server, delivery)
+            router.join(client, server, &target, delivery)
         }
         Err(error) => client.dismiss(&failed(&target, &error.into())),
     }
@@ -97,7 +97,7 @@ fn pass_heads(server: &mut Peer<'_>, mut client: impl Write) -> io::Result<u16> 
     }
 }
 
-fn bad_request(error: &io::Error) -> Vec<u8> {
+pub(crate) fn bad_request(error: &io::Error) -> Vec<u8> {
     let status = match error.kind() {
         io::ErrorKind::TimedOut => "408 Request Timeout",
         io::ErrorKind::FileTooLarge => "431 Request Header Fields Too Large",
@@ -106,7 +106,7 @@ fn bad_request(error: &io::Error) -> Vec<u8> {
     reply(status, "", &format!("cannot read the request: {error}"))
 }
 
-fn failed(target: &Target, failure: &Failure) -> Vec<u8> {
+pub(crate) fn failed(target: &Target, failure: &Failure) -> Vec<u8> {
     match failure {
         Failure::Denied(denial) => {
             let (rule, remedy) = (&denial.rule, &denial.remedy);

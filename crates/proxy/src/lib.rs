@@ -1,5 +1,6 @@
 //! The one way out of a confined run: a proxy that speaks plain HTTP, CONNECT and SOCKS5 on
-//! one port, and lets through only what the policy lists. It never looks inside TLS.
+//! one port, and lets through only what the policy lists. It looks inside TLS only for the
+//! hosts of secrets.
 //!
 //! This crate is internal to Hedgerow and promises no stability. Embed the
 //! `hedgerow` crate instead.
@@ -10,6 +11,7 @@ mod connections;
 mod dial;
 mod endpoint;
 mod http;
+mod intercept;
 mod message;
 mod router;
 mod socks;
@@ -25,6 +27,8 @@ use std::time::Duration;
 use hedgerow_policy::{Ask, DenialLog, Host, Network, Variables};
 
 pub use endpoint::Endpoint;
+pub use intercept::Interception;
+pub use intercept::roots::Roots;
 pub use router::check;
 pub use tunnel::tunnel;
 
@@ -53,6 +57,11 @@ impl Proxy {
     ) -> Self {
         let router = Router::new(network.clone(), Upstreams::new(caller_environment), denials, ask);
         Self { router: Arc::new(router), listening: Mutex::default() }
+    }
+
+    /// Gives the run its secrets, before its first client. A second call changes nothing.
+    pub fn intercept(&self, interception: Interception) {
+        self.router.interception.get_or_init(|| interception.into());
     }
 
     /// Answers, in the background, a client that is known to belong to this run.

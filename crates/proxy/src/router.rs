@@ -4,15 +4,17 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io;
 use std::net::IpAddr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use hedgerow_policy::{Answer, Ask, Denial, DenialLog, Network, Target, Verdict};
 use url::Url;
 
-use crate::connections::Connections;
+use crate::connections::{Connections, Delivery};
 use crate::dial::{dial, resolve};
+use crate::intercept::Interception;
 use crate::message::target_of;
 use crate::upstream::{Route, Traffic, Upstreams};
+use crate::wire::{self, Peer};
 
 /// Why there is no connection.
 pub(crate) enum Failure {
@@ -28,6 +30,7 @@ impl From<io::Error> for Failure {
 
 pub(crate) struct Router {
     pub(crate) connections: Connections,
+    pub(crate) interception: OnceLock<Box<Interception>>,
     network: Network,
     upstreams: Upstreams,
     denials: DenialLog,
@@ -44,8 +47,8 @@ impl Router {
         denials: DenialLog,
         ask: Option<Ask>,
     ) -> Self {
-        let (connections, asking, always) = Default::default();
-        Self { connections, network, upstreams, denials, ask, asking, always }
+        let (connections, interception, asking, always) = Default::default();
+        Self { connections, interception, network, upstreams, denials, ask, asking, always }
     }
 
     /// A denial is recorded before the client hears of it, so no report can miss one.
@@ -55,6 +58,22 @@ impl Router {
                 self.denials.record(denial.clone());
             }
         })
+    }
+
+    /// Joins a client to the `server` that was opened for `target`, until either closes.
+    pub(crate) fn join(
+        &self,
+        client: Peer<'_>,
+        server: Peer<'_>,
+        target: &Target,
+        delivery: Delivery,
+    ) -> io::Result<()> {
+        match self.interception.get().filter(|interception| interception.covers(target)) {
+            Some(interception) => {
+                interception.join(client, server, target, &self.denials, delivery)
+            }
+            None => wire::join(client, server, delivery),
+        }
     }
 
     fn route(&self, target: &Target, traffic: Traffic) -> Result<Route, Failure> {

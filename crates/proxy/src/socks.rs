@@ -8,7 +8,7 @@ use hedgerow_policy::{Host, Target};
 use crate::Endpoint;
 use crate::router::{Failure, Router};
 use crate::upstream::Traffic;
-use crate::wire::{self, Peer};
+use crate::wire::Peer;
 
 pub(crate) const VERSION: u8 = 5;
 const PASSWORD_VERSION: u8 = 1;
@@ -66,7 +66,7 @@ pub(crate) fn serve(mut client: Peer<'_>, router: &Router, endpoint: &Endpoint) 
             Ok(server) => {
                 let delivery = router.connections.delivery();
                 client.socket.write_all(&Reply::Succeeded.bytes())?;
-                return wire::join(client, server, delivery);
+                return router.join(client, server, &target, delivery);
             }
             Err(_) => Reply::HostUnreachable,
         },

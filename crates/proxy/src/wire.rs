@@ -11,7 +11,7 @@ const BUFFER_SIZE: usize = 32 << 10;
 const FIRST_BUFFER_SIZE: usize = 2 << 10;
 
 /// How long a refused client may go on sending.
-const LINGER: Duration = Duration::from_secs(1);
+pub(crate) const LINGER: Duration = Duration::from_secs(1);
 
 /// The reading side of a socket. Its deadline covers all reads together, so that a trickle
 /// of bytes cannot stretch it.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use hedgerow::plan::{Access, Environment, Network, PathRule};
+use hedgerow::plan::{Access, Environment, Network, PathRule, Secret};
 use hedgerow::text::printable;
 use hedgerow::{Command, Resource, ResourceLimit, Result};
 
@@ -60,6 +60,7 @@ fn text(plan: &hedgerow::Plan) -> String {
         ("Administrator (no setting goes past this)", administrator_rows(plan)),
         ("Paths (the closest rule wins; with none, a path is read-only)", path_rows(&plan.rules)),
         ("Network", network_rows(&plan.network)),
+        ("Secrets", plan.secrets.iter().map(secret_row).collect()),
         ("Environment", environment_rows(&plan.environment)),
         ("Guarantees", guarantees.collect()),
         ("Limits", plan.limits.iter().map(limit_row).collect()),
@@ -118,6 +119,12 @@ fn network_rows(network: &Network) -> Vec<String> {
     rows.extend(network.publish.iter().map(|port| row("publish", port)));
     rows.extend(network.sockets.iter().map(|path| row("socket", path)));
     rows
+}
+
+fn secret_row(secret: &Secret) -> String {
+    let Secret { name, from, hosts, allow, .. } = secret;
+    let requests = allow.as_ref().map_or("every request".to_owned(), |it| format!("only {it:?}"));
+    row("secret", format!("{name}, from {from}, to {}: {requests}", hosts.join(", ")))
 }
 
 fn environment_rows(environment: &Environment) -> Vec<String> {

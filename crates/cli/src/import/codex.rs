@@ -126,7 +126,8 @@ fn apply_permissions(name: &str, all: &toml::Table, import: &mut Import) -> Resu
     let mut network = Network::enabled_if(false);
     for permissions in lineage.into_iter().rev() {
         if !permissions.credentials.is_empty() {
-            let remedy = "remove the table: Hedgerow withholds credentials, and injects none";
+            let remedy =
+                "move it to `network.credentials`, or use [secrets] in Hedgerow's settings";
             return Err(import.cannot_honour("`credentials`", remedy));
         }
         roots.extend(permissions.workspace_roots);

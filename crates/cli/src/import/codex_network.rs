@@ -6,6 +6,7 @@ use hedgerow::Result;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::secrets::Provider;
 use super::{ALL_SOCKETS, Import, LOCAL_BINDING, is_within};
 
 #[derive(Default, Deserialize)]
@@ -21,7 +22,7 @@ pub(super) struct Network {
     enable_socks5_udp: Option<bool>,
     transparent_tcp: Option<bool>,
     mitm: toml::Table,
-    credentials: toml::Table,
+    credentials: BTreeMap<String, Provider>,
     credential_broker: Option<bool>,
     // Where and how Codex's own proxy listens.
     #[serde(rename = "proxy_url")]
@@ -117,20 +118,23 @@ impl Network {
             }
         }
         self.apply_domains(is_proxy_on, import)?;
+        if self.credential_broker == Some(true) {
+            Provider::built_in().try_for_each(|provider| provider.apply(import))?;
+        }
+        self.credentials.values().try_for_each(|provider| provider.apply(import))?;
         self.apply_sockets(import)
     }
 
     fn refuse_what_cannot_be_honoured(&self, import: &Import) -> Result<()> {
-        const NO_INSPECTION: &str = "remove it: Hedgerow filters by host, and reads no request";
+        const NO_INSPECTION: &str =
+            "remove it: Hedgerow filters by host, and limits only the requests that carry a secret";
         let has_upstream = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"]
             .into_iter()
             .flat_map(|name| [name.to_owned(), name.to_lowercase()])
             .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
-        let brokers = self.credential_broker == Some(true) || !self.credentials.is_empty();
         let restrictions = [
             ("mode = \"limited\"", self.mode == Some(Methods::Limited), NO_INSPECTION),
             ("mitm", !self.mitm.is_empty(), NO_INSPECTION),
-            ("credential_broker", brokers, NO_INSPECTION),
             (
                 "allow_upstream_proxy = false",
                 self.allow_upstream_proxy == Some(false) && has_upstream,

@@ -9,6 +9,7 @@ mod codex_files;
 mod codex_network;
 mod codex_request;
 mod patterns;
+mod secrets;
 mod srt;
 
 use std::cell::RefCell;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use hedgerow::Result;
+use hedgerow::settings::HostRule;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -33,7 +34,7 @@ struct Network {
     socks_proxy_port: Option<IgnoredAny>,
     parent_proxy: Option<IgnoredAny>,
     mitm_proxy: Option<IgnoredAny>,
-    tls_terminate: Option<IgnoredAny>,
+    tls_terminate: Option<TlsTerminate>,
     filter_request: Option<IgnoredAny>,
     #[serde(rename = "deniedDomainReasons")]
     _wording: IgnoredAny,
@@ -52,6 +53,18 @@ struct Filesystem {
     disabled: bool,
 }
 
+/// Hedgerow opens the TLS of secrets' hosts alone, with an authority of its own.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
+struct TlsTerminate {
+    exclude_domains: Vec<HostRule>,
+    extra_ca_cert_paths: Vec<String>,
+    #[serde(rename = "caCertPath")]
+    _certificate: IgnoredAny,
+    #[serde(rename = "caKeyPath")]
+    _key: IgnoredAny,
+}
+
 /// Its other keys say how to inject what is masked.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object")]
@@ -61,10 +74,14 @@ struct Credentials {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Credential {
     #[serde(alias = "path")]
     name: String,
     mode: Secrecy,
+    inject_hosts: Option<Vec<HostRule>>,
+    extract: Option<IgnoredAny>,
+    decode: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -89,8 +106,10 @@ pub(super) fn translate(text: &str, import: &mut Import) -> Result<()> {
         (_, Some(_)) => {}
     }
     files(file.filesystem.unwrap_or_default(), import)?;
-    network(file.network.unwrap_or_default(), import)?;
-    credentials(file.credentials, import)?;
+    let mut given = file.network.unwrap_or_default();
+    let tls = given.tls_terminate.take().unwrap_or_default();
+    network(given, import)?;
+    credentials(file.credentials, &tls, import)?;
     for (key, is_set) in [
         ("allowAppleEvents", file.allow_apple_events),
         ("enableWeakerNetworkIsolation", file.enable_weaker_network_isolation),
@@ -155,13 +174,13 @@ fn hide(text: &str, import: &mut Import) -> Result<()> {
 
 fn network(given: Network, import: &mut Import) -> Result<()> {
     const OWN_PROXY: &str = "remove it, and set HTTPS_PROXY and HTTP_PROXY for Hedgerow";
-    const NO_INSPECTION: &str = "remove it: Hedgerow filters by host, and reads no request";
+    const NO_INSPECTION: &str =
+        "remove it: Hedgerow filters by host, and limits only the requests that carry a secret";
     for (key, value, remedy) in [
         ("httpProxyPort", given.http_proxy_port, OWN_PROXY),
         ("socksProxyPort", given.socks_proxy_port, OWN_PROXY),
         ("parentProxy", given.parent_proxy, OWN_PROXY),
         ("mitmProxy", given.mitm_proxy, NO_INSPECTION),
-        ("tlsTerminate", given.tls_terminate, NO_INSPECTION),
         ("filterRequest", given.filter_request, NO_INSPECTION),
     ] {
         if value.is_some() {
@@ -188,11 +207,23 @@ fn network(given: Network, import: &mut Import) -> Result<()> {
     Ok(())
 }
 
-fn credentials(given: Credentials, import: &mut Import) -> Result<()> {
-    for secret in given.files.iter().chain(&given.env_vars) {
-        if secret.mode == Secrecy::Mask {
-            let permission = format_args!("the masked use of {}", secret.name);
-            import.cannot_give(permission, "it is withheld instead");
+fn credentials(given: Credentials, tls: &TlsTerminate, import: &mut Import) -> Result<()> {
+    if !tls.extra_ca_cert_paths.is_empty() {
+        import.cannot_give("extraCaCertPaths", "name those certificates in SSL_CERT_FILE");
+    }
+    let is_masked = |credential: &&Credential| credential.mode == Secrecy::Mask;
+    for file in given.files.iter().filter(is_masked) {
+        let permission = format_args!("the masked use of {}", file.name);
+        import.cannot_give(permission, "it is hidden instead; a secret can come `from` it");
+    }
+    for variable in given.env_vars.iter().filter(is_masked) {
+        let mut hosts =
+            variable.inject_hosts.as_ref().unwrap_or(&import.settings.network.allow).clone();
+        hosts.retain(|host| tls.exclude_domains.iter().all(|it| it.overlap(host).is_none()));
+        if variable.extract.is_some() || variable.decode.is_some() {
+            import.withhold(&variable.name, "only a whole value can be a secret");
+        } else {
+            import.mask(&variable.name, &hosts, None);
         }
     }
     for file in &given.files {

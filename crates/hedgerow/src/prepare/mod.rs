@@ -3,6 +3,7 @@
 mod git;
 mod proxy_clients;
 pub(crate) mod scratch;
+pub(crate) mod secrets;
 #[cfg(target_os = "linux")]
 mod ssh;
 pub(crate) mod tools;
@@ -56,6 +57,7 @@ pub(crate) fn describe(
     #[cfg(target_os = "linux")]
     ssh::point(&mut description);
     proxy_clients::point(&mut description, backend.shares_proxy_port());
+    secrets::point(&mut description)?;
     Ok((description, stand_ins))
 }
 

@@ -163,7 +163,7 @@ fn write_fetch_script(cache: &Path) -> Result<()> {
 }
 
 /// Adds `words` to a variable that holds options.
-fn append(variables: &mut Variables, name: &str, words: &str) {
+pub(super) fn append(variables: &mut Variables, name: &str, words: &str) {
     let value = variables.entry(name.into()).or_default();
     if !value.is_empty() {
         value.push(" ");

@@ -26,15 +26,15 @@ pub(super) struct Helper {
 
 impl Helper {
     /// Starts a helper with `orders`, and returns why they were not carried out, if they were not.
-    /// A caller that is in the foreground is small and ends with the run, so it may be forked.
+    /// A caller that is small and ends with the run may be forked, which is quicker.
     pub(super) fn start(
         policy: &Policy,
         orders: Orders,
         files: &[BorrowedFd],
-        is_foreground: bool,
+        may_fork: bool,
     ) -> Result<std::result::Result<Self, Failure>> {
         let mut orders = Some(orders);
-        let (helper, unsent) = match is_foreground.then(|| takeover::fork_helper(&mut orders)) {
+        let (helper, unsent) = match may_fork.then(|| takeover::fork_helper(&mut orders)) {
             Some(Some((process, socket))) => (Self { process: Some(process), socket }, &None),
             _ => (Self::execute(policy)?, &orders),
         };

@@ -67,7 +67,9 @@ pub(crate) fn launch(
             descriptors: numbers.clone(),
             ignores_sigpipe: takeover::began_ignoring_sigpipe(),
         };
-        match Helper::start(policy, Orders::Run(Box::new(job)), &files, request.is_foreground)? {
+        // A copy of this process would have the secrets in its memory and its environment.
+        let may_fork = request.is_foreground && policy.secrets.is_empty();
+        match Helper::start(policy, Orders::Run(Box::new(job)), &files, may_fork)? {
             Ok(helper) => {
                 cgroup.into_iter().for_each(Cgroup::leave_to_the_keeper);
                 return Ok(Launched {

@@ -37,6 +37,36 @@ impl Target {
 }
 
 impl HostRule {
+    /// The host that it names, or that those of a wildcard lie below. `*` and ranges have none.
+    #[doc(hidden)]
+    pub fn host(&self) -> Option<Host> {
+        match &self.hosts {
+            Hosts::One(host) => Some(host.clone()),
+            Hosts::Below(ending) => Some(Host::Name(ending[1..].to_owned())),
+            Hosts::Any | Hosts::Range(_) => None,
+        }
+    }
+
+    /// What both rules cover, if one's hosts are among the other's.
+    #[doc(hidden)]
+    pub fn overlap(&self, other: &Self) -> Option<Self> {
+        let holds = |wide: &Self, narrow: &Self| match (&wide.hosts, &narrow.hosts) {
+            (Hosts::Below(wide), Hosts::Below(narrow)) => narrow.ends_with(wide),
+            (_, Hosts::One(host)) => {
+                wide.covers(&Target { host: host.clone(), port: wide.port.unwrap_or(1) })
+            }
+            (hosts, _) => *hosts == Hosts::Any,
+        };
+        let (_, narrow) = [(self, other), (other, self)].into_iter().find(|(a, b)| holds(a, b))?;
+        let port = self.port.or(other.port);
+        port.is_none_or(|port| other.has_port(port))
+            .then(|| Self { hosts: narrow.hosts.clone(), port })
+    }
+
+    pub(crate) fn port(&self) -> Option<u16> {
+        self.port
+    }
+
     /// Whether the rule matches `target` as written.
     pub(super) fn covers(&self, target: &Target) -> bool {
         self.has_port(target.port)

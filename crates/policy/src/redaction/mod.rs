@@ -36,6 +36,13 @@ pub struct RedactedFile {
     is_in_use: bool,
 }
 
+impl RedactedFile {
+    /// Whether this is the file that npm takes the user's logins from.
+    pub(crate) fn is_users_npmrc(&self) -> bool {
+        self.is_in_use && self.row.inside == ".npmrc"
+    }
+}
+
 impl fmt::Debug for RedactedFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RedactedFile").field("original", &self.original).finish_non_exhaustive()

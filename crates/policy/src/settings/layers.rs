@@ -142,6 +142,12 @@ impl Sources {
         for project in projects.into_iter().filter(|_| self.read_files) {
             let Some(mut file) = WorkspaceFile::read(project)? else { continue };
             let mut source = source(shown(&file.path), project, true);
+            if file.names_secrets {
+                let place = &source.place;
+                layers.notices.push(format!(
+                    "ignoring secrets in {place}: they belong in your own config.toml"
+                ));
+            }
             if source.trust == Trust::Full && !file.is_trusted(folders) {
                 let option = format!(" -C {}", printable(&shell_word(&project.to_string_lossy())));
                 let option = if project == workspace { "" } else { &option };

@@ -3,6 +3,7 @@
 pub(crate) mod file;
 pub(crate) mod keys;
 pub(crate) mod layers;
+pub(crate) mod secrets;
 pub(crate) mod size;
 pub(crate) mod trust;
 
@@ -17,6 +18,7 @@ use self::keys::{
     needs_no_trust, needs_trust, needs_trust_to_change, needs_trust_to_lengthen,
     needs_trust_to_lower, needs_trust_to_raise, table,
 };
+use self::secrets::SecretSettings;
 use crate::paths::expansion::{is_pattern, require_literal, tidied};
 use crate::{BackendName, Budget, Error, GitAccess, HistoryMethod, HostRule, Mode, Result};
 
@@ -48,6 +50,8 @@ table! {
         env: EnvSettings => EnvSettings::remove_widening,
         /// What is kept, so that a run can be undone.
         history: HistorySettings => HistorySettings::remove_widening,
+        /// Credentials that a command can use but not see, by name. Never in a workspace's file.
+        secrets: BTreeMap<String, SecretSettings> => needs_trust,
         /// The way of enforcing the policy.
         backend: Option<BackendName> => needs_trust_to_change,
         /// How long a command may run, such as "90s" or "10m".

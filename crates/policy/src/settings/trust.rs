@@ -19,6 +19,8 @@ pub struct WorkspaceFile {
     /// What gets trusted.
     bytes: Vec<u8>,
     pub(crate) settings: Settings,
+    /// Whether it names secrets. Those are not in `settings`, as no trust makes them count.
+    pub(crate) names_secrets: bool,
 }
 
 impl WorkspaceFile {
@@ -27,7 +29,7 @@ impl WorkspaceFile {
         let path = workspace.join(FILE_NAME);
         let Some(bytes) = read_settings_bytes(&path)? else { return Ok(None) };
         let text = settings_text(&bytes, &path)?;
-        let settings = Settings::parse(&text, &path).map_err(|error| {
+        let mut settings = Settings::parse(&text, &path).map_err(|error| {
             // An error quotes the file, and a checkout can link this name to a secret.
             if !path.is_symlink() {
                 return error;
@@ -43,7 +45,9 @@ impl WorkspaceFile {
                 "move its keys to the top level",
             ));
         }
-        Ok(Some(Self { path, text, bytes, settings }))
+        let mut secrets = std::mem::take(&mut settings.secrets);
+        settings.profiles.values_mut().for_each(|profile| secrets.append(&mut profile.secrets));
+        Ok(Some(Self { path, text, bytes, settings, names_secrets: !secrets.is_empty() }))
     }
 
     /// The keys that would widen the default policy, profiles' included.

@@ -1,4 +1,4 @@
-//! Finding where a request's body ends.
+//! Finding where a message's body ends.
 
 use std::io::{self, BufRead, Read, Write};
 
@@ -45,22 +45,47 @@ impl Body {
         match self {
             Self::Absent => Ok(()),
             Self::Sized(length) => copy_exactly(length, from, to),
-            Self::Chunked => loop {
-                let size = match httparse::parse_chunk_size(&line(from)?) {
-                    Ok(Status::Complete((_, 0))) => {
-                        while !line(from)?.trim_ascii().is_empty() {}
-                        return to.write_all(b"0\r\n\r\n");
-                    }
-                    Ok(Status::Complete((_, size))) => size,
-                    _ => return Err(invalid("bad chunk size")),
-                };
-                to.write_all(format!("{size:x}\r\n").as_bytes())?;
-                copy_exactly(size, from, &mut to)?;
-                if line(from)? != b"\r\n" {
-                    return Err(invalid("a chunk is longer than its size"));
-                }
-                to.write_all(b"\r\n")?;
-            },
+            Self::Chunked => {
+                each_chunk(from, |size, from| {
+                    to.write_all(format!("{size:x}\r\n").as_bytes())?;
+                    copy_exactly(size, from, &mut to)?;
+                    to.write_all(b"\r\n")?;
+                    to.flush()
+                })?;
+                to.write_all(b"0\r\n\r\n")
+            }
+        }
+    }
+
+    /// Copies what the body holds, without the framing of its chunks.
+    pub(crate) fn copy_content(
+        self,
+        from: &mut impl BufRead,
+        mut to: impl Write,
+    ) -> io::Result<()> {
+        match self {
+            Self::Chunked => each_chunk(from, |size, from| copy_exactly(size, from, &mut to)),
+            _ => self.copy(from, to),
+        }
+    }
+}
+
+/// Has `read` take each chunk's content, given its size.
+fn each_chunk<R: BufRead>(
+    from: &mut R,
+    mut read: impl FnMut(u64, &mut R) -> io::Result<()>,
+) -> io::Result<()> {
+    loop {
+        match httparse::parse_chunk_size(&line(from)?) {
+            Ok(Status::Complete((_, 0))) => {
+                while !line(from)?.trim_ascii().is_empty() {}
+                return Ok(());
+            }
+            Ok(Status::Complete((_, size))) => read(size, from)?,
+            _ => return Err(invalid("bad chunk size")),
+        }
+        if line(from)? != b"\r\n" {
+            return Err(invalid("a chunk is longer than its size"));
         }
     }
 }

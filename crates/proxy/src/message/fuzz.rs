@@ -36,13 +36,16 @@ const PIECES: &[&str] = &[
 ];
 
 fn mutated() -> impl Strategy<Value = Vec<u8>> {
+    mutations_of(MESSAGES.iter().map(|message| message.as_bytes().to_vec()).collect())
+}
+
+pub(crate) fn mutations_of(messages: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
     let piece = prop_oneof![
         4 => select(PIECES).prop_map(|piece| piece.as_bytes().to_vec()),
         1 => any::<u8>().prop_map(|byte| vec![byte]),
     ];
     let edits = prop::collection::vec((any::<Index>(), 0..3usize, piece), 0..4);
-    (select(MESSAGES), edits).prop_map(|(message, edits)| {
-        let mut bytes = message.as_bytes().to_vec();
+    (select(messages), edits).prop_map(|(mut bytes, edits)| {
         for (index, removed, piece) in edits {
             let start = index.index(bytes.len());
             bytes.splice(start..bytes.len().min(start + removed), piece);

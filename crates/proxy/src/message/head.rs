@@ -13,13 +13,13 @@ use super::body::Body;
 use super::{invalid, target_of, values};
 
 const LONGEST_HEAD: u64 = 64 << 10;
-const MOST_HEADERS: usize = 256;
+pub(crate) const MOST_HEADERS: usize = 256;
 
 /// Headers that concern one connection, and are not passed along.
-const HOP_BY_HOP: [&str; 4] =
+pub(crate) const HOP_BY_HOP: [&str; 4] =
     ["connection", "keep-alive", "proxy-authorization", "proxy-connection"];
 /// Headers that are written from what was checked, never copied.
-const RESTATED: [&str; 3] = ["host", "content-length", "transfer-encoding"];
+pub(crate) const RESTATED: [&str; 3] = ["host", "content-length", "transfer-encoding"];
 
 /// Reads through the first empty line, and no further.
 pub(crate) fn read_head(from: &mut impl BufRead) -> io::Result<Vec<u8>> {
@@ -90,9 +90,7 @@ impl Request {
         if body == Body::Chunked && minor_version == 0 {
             return Err(invalid("HTTP/1.0 has no chunks"));
         }
-        // Any other protocol, such as h2c, could go on to ask for other hosts.
-        let upgrades = matches!(body, Body::Absent | Body::Sized(0))
-            && values(headers, "upgrade").map(|name| name.to_ascii_lowercase()).eq(["websocket"]);
+        let upgrades = asks_for_websocket(headers, body);
         let upgrade: &[&str] = if upgrades { &[] } else { &["upgrade", "http2-settings"] };
         let host = target.to_string();
         let plain = Plain {
@@ -125,8 +123,14 @@ impl Plain {
     }
 }
 
+/// Any other protocol, such as h2c, could go on to ask for other hosts.
+pub(crate) fn asks_for_websocket(headers: &[Header<'_>], body: Body) -> bool {
+    matches!(body, Body::Absent | Body::Sized(0))
+        && values(headers, "upgrade").map(|name| name.to_ascii_lowercase()).eq(["websocket"])
+}
+
 /// A server that hosts many names believes `Host`, so it must agree with what was judged.
-fn check_host(
+pub(crate) fn check_host(
     headers: &[Header<'_>],
     target: &Target,
     is_harmless: impl Fn(&Target) -> bool,
@@ -178,7 +182,7 @@ impl<'a> Response<'a> {
     }
 }
 
-fn lines_without(headers: &[Header<'_>], left_out: &[&str]) -> Vec<u8> {
+pub(crate) fn lines_without(headers: &[Header<'_>], left_out: &[&str]) -> Vec<u8> {
     headers
         .iter()
         .filter(|header| !left_out.iter().any(|name| header.name.eq_ignore_ascii_case(name)))

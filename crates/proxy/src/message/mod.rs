@@ -2,7 +2,7 @@
 
 pub(crate) mod body;
 #[cfg(test)]
-mod fuzz;
+pub(crate) mod fuzz;
 pub(crate) mod head;
 
 use std::borrow::Cow;
@@ -19,11 +19,21 @@ pub(crate) fn target_of(url: &Url) -> hedgerow_policy::Result<Target> {
     Target::parse(&format!("{}:{port}", url.host_str().unwrap_or_default()), port)
 }
 
-fn values<'a>(headers: &[Header<'a>], name: &str) -> impl Iterator<Item = Cow<'a, str>> {
+pub(crate) fn values<'a>(headers: &[Header<'a>], name: &str) -> impl Iterator<Item = Cow<'a, str>> {
     let named = headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
     named.map(|header| String::from_utf8_lossy(header.value))
 }
 
-fn invalid(why: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+/// Whether the header `name` has `item` in its list, with a weight above zero if with any.
+pub(crate) fn lists(headers: &[Header<'_>], name: &str, item: &str) -> bool {
+    let is_it = |entry: &str| {
+        let (listed, weight) = entry.split_once(';').unwrap_or((entry, ""));
+        let weight = weight.trim().strip_prefix("q=").and_then(|it| it.parse::<f32>().ok());
+        listed.trim().eq_ignore_ascii_case(item) && weight != Some(0.0)
+    };
+    values(headers, name).any(|list| list.split(',').any(is_it))
+}
+
+pub(crate) fn invalid(why: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, why)
 }

@@ -8,6 +8,7 @@ mod limits;
 mod obeyed;
 mod repositories;
 mod roots;
+mod secrets;
 mod signing;
 
 use std::collections::BTreeSet;
@@ -54,6 +55,7 @@ impl<'a> RuleBuilder<'a> {
         } else {
             self.add_limits_and_defaults(&roots.folders, variables, own_files)?;
         }
+        self.hide_secrets_files()?;
         for (root, layer) in &roots.doubtful {
             if self.policy.paths.access(&root.real) != Access::Write {
                 return Err(planted(root, layer));
