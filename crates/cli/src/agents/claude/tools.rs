@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hedgerow::settings::real_path;
+use hedgerow::text::shown;
 use hedgerow::{Policy, Result};
 use serde_json::{Map, Value};
 
