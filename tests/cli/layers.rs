@@ -86,6 +86,17 @@ fn credentials_in_a_layer_stay_hidden() {
 }
 
 #[test]
+fn settings_in_a_layer_lose_their_secrets() {
+    with_tools(|home| {
+        home.ok(
+            "mkdir ~/.gradle; printf 'a=b\\nrepoPassword=made-up\\n' >~/.gradle/gradle.properties",
+        );
+        let shown = home.ok("hedgerow run cat ~/.gradle/gradle.properties");
+        assert_eq!(shown, "a=b\nrepoPassword=hidden\n");
+    });
+}
+
+#[test]
 fn the_users_rules_hold_inside_a_layer() {
     with_tools(|home| {
         home.ok("hedgerow run --write ~/.cache/tool sh -c 'echo changed >~/.cache/tool/f'");

@@ -27,14 +27,20 @@ pub(super) fn mount(
     let drafts = drafts(plan, folders)?;
     for path in plan.layers.veiled.iter().chain(&drafts) {
         if let Ok(inside) = path.strip_prefix(base) {
-            make(&veil, inside, FileType::CharacterDevice)?;
+            // A copy without the secrets needs a file to be mounted on.
+            let has_copy = plan.limits.substitutes.iter().any(|file| file.original == *path);
+            make(
+                &veil,
+                inside,
+                if has_copy { FileType::RegularFile } else { FileType::CharacterDevice },
+            )?;
         }
     }
     // Before Linux 6.15, a layer has to be mounted somewhere.
     attach(&veil, place).map(|()| veil)
 }
 
-/// Makes a folder, or the device that an overlay takes for a removed entry, with its parents.
+/// Makes `path` with its parents. An overlay takes the device for an entry that was removed.
 fn make(veil: &OwnedFd, path: &Path, kind: FileType) -> Result<()> {
     let attempt = || match kind {
         FileType::Directory => fs::mkdirat(veil, path, Mode::RWXU),

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use hedgerow_backend::Description;
 use hedgerow_policy::text::{os, os_list};
-use hedgerow_policy::{Access, Entry};
+use hedgerow_policy::{Access, PathRules, Reason};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,8 +20,8 @@ pub(crate) struct Layers {
     /// One overlay of this serves all the folders in it, since each overlay slows a launch.
     #[serde(with = "os")]
     pub(crate) home: PathBuf,
-    /// What is not to show through: Hedgerow's own folder, and the hidden paths that are absent.
-    /// No mask can cover those, and the user may log in while the command runs.
+    /// What is not to show through: Hedgerow's own folder, and the hidden paths. Unlike a mask,
+    /// this also holds for one that the user creates or replaces while the command runs.
     #[serde(with = "os_list")]
     pub(crate) veiled: Vec<PathBuf>,
     /// As in the description.
@@ -36,13 +36,13 @@ impl Layers {
         };
         let folders: Vec<PathBuf> = layered.iter().filter(is_outermost).cloned().collect();
         let scratch = &policy.folders.scratch;
-        let absent = folders.iter().flat_map(|folder| policy.paths.below(folder)).filter(|rule| {
-            (rule.access, rule.entry) == (Access::Hidden, Entry::Absent)
+        let hidden = folders.iter().flat_map(|folder| policy.paths.below(folder)).filter(|rule| {
+            rule.access == Access::Hidden
                 && !rule.path.starts_with(scratch)
                 && policy.paths.access_above(&rule.path) == Access::Read
         });
         Self {
-            veiled: absent.map(|rule| &rule.path).chain([scratch]).cloned().collect(),
+            veiled: hidden.map(|rule| &rule.path).chain([scratch]).cloned().collect(),
             folders,
             to_catch_up: to_catch_up.iter().map(|(folder, time)| (folder.into(), *time)).collect(),
             store: policy.folders.scratch_of(&policy.workspace).join("layers-v1"),
@@ -54,6 +54,13 @@ impl Layers {
     #[cfg(target_os = "linux")]
     pub(crate) fn changes_to(&self, path: &Path) -> PathBuf {
         self.store.join("changes").join(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    /// Whether the hidden `path` lies on a layer itself, and not in something real inside one.
+    pub(super) fn veil(&self, rules: &PathRules, path: &Path) -> bool {
+        let above = path.parent().and_then(|parent| rules.closest(parent));
+        above.is_some_and(|rule| rule.reason == Reason::Cache)
+            && self.veiled.iter().any(|veiled| veiled == path)
     }
 
     /// Whether `path` is one of the folders, or lies in one.

@@ -205,3 +205,19 @@ fn runs_of_one_workspace_and_mode_share_a_loopback() {
     assert_ne!(usual, key(with!(Settings::default(), mode = mode)));
     assert_eq!(key(with!(Settings::default(), unsupervised = Some(true))), None);
 }
+
+#[test]
+fn a_credential_in_a_layer_does_not_slow_reading() {
+    let home = home_with_folders();
+    home.make(&[".cargo/credentials.toml", ".cargo/bin/"]);
+    let watched_reads = |writable: &[&str]| {
+        let mut flags = Settings::default();
+        flags.writable_roots.extend(writable.iter().map(|root| home.path(root)));
+        flags.hide.push(home.path(".cargo/bin/secret"));
+        let mut description = Description::new(policy_in(&home, flags));
+        description.layered.push(home.path(".cargo"));
+        Plan::new(&description, &Machine::CURRENT).unwrap().limits.watched_reads
+    };
+    assert_eq!(watched_reads(&[]), WatchedReads::None);
+    assert_eq!(watched_reads(&[".cargo/bin"]), WatchedReads::Performed);
+}
