@@ -46,8 +46,8 @@ impl Scene {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let own = rcgen::generate_simple_self_signed([certified_name.to_owned()]).unwrap();
-        let roots =
-            if is_trusted { Roots::default().and(own.cert.der()) } else { Roots::default() };
+        let other = rcgen::generate_simple_self_signed([HOST.to_owned()]).unwrap();
+        let roots = Roots::default().and(if is_trusted { &own } else { &other }.cert.der());
         let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der()).into();
         let server = ServerConfig::builder().with_no_client_auth();
         let server = server.with_single_cert(vec![own.cert.into()], key).unwrap().into();

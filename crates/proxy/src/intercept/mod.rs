@@ -12,6 +12,7 @@ mod request;
 pub(crate) mod roots;
 mod scrub;
 mod tls;
+mod verifier;
 mod websocket;
 
 use std::io;
@@ -19,12 +20,13 @@ use std::sync::{Arc, OnceLock};
 
 use hedgerow_policy::{DenialLog, Error, Host, Result, Secret, Target};
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection, RootCertStore};
+use rustls::{ClientConfig, ClientConnection};
 
 use self::authority::Authority;
 use self::conversation::Conversation;
 use self::credentials::{Credential, Credentials};
 use self::roots::Roots;
+use self::verifier::Verifier;
 use crate::connections::Delivery;
 use crate::wire::Peer;
 
@@ -70,8 +72,9 @@ impl Interception {
             Host::Name(name) => ServerName::try_from(name.clone()).map_err(io::Error::other)?,
             Host::Address(address) => (*address).into(),
         };
-        let connection = ClientConnection::new(self.towards_servers()?, name);
-        let server = tls::connect(server, connection.map_err(io::Error::other)?);
+        let server = self.towards_servers().and_then(|config| {
+            tls::connect(server, ClientConnection::new(config, name).map_err(io::Error::other)?)
+        });
         let credentials = Credentials::for_target(&self.credentials, target)?;
         Conversation { target, credentials, denials }.hold(client, server, delivery)
     }
@@ -80,12 +83,11 @@ impl Interception {
         if let Some(config) = self.towards_servers.get() {
             return Ok(Arc::clone(config));
         }
-        let mut trusted = RootCertStore::empty();
-        trusted.add_parsable_certificates(self.roots.certificates.iter().cloned());
         let mut config = ClientConfig::builder_with_provider(tls::provider())
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?
-            .with_root_certificates(trusted)
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Verifier::new(&self.roots)?))
             .with_no_client_auth();
         config.alpn_protocols = vec![HTTP_1_1.to_vec()];
         Ok(Arc::clone(self.towards_servers.get_or_init(|| config.into())))
