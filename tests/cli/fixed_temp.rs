@@ -10,9 +10,7 @@ use crate::home::Home;
 fn in_both_folders(script: &str) {
     Home::on_both_back_ends(&format!(
         r#"export XDG_CACHE_HOME=~/cache XDG_STATE_HOME=~/state HOME=/nonexistent
-        store=$(hedgerow run --backend landlock sh -c 'name=$(mktemp /tmp/XXXXXXXX)
-            ls -d /tmp/.hedgerow-*/marks/${{name#/tmp/}}; rm $name' | cut -d/ -f3 | grep '^.hedgerow-')
-        trap 'chmod -R u+rwx {{/var,}}/tmp/$store || true; rm -rf ${{t:?}}* {{/var,}}/tmp/${{store:?}}' EXIT
+        trap 'rm -rf ${{t:?}}*; hedgerow uninstall' EXIT
         for folder in /tmp /var/tmp; do
             t=$(mktemp -u -p $folder); export folder t
             {script}
@@ -31,7 +29,8 @@ fn fixed_paths_last_between_runs_and_leave_the_hosts_folder_as_it_was() {
         [ $folder = /var/tmp ] || run sh -c '$t.sh' # This test's home is hidden in /var/tmp.
         mkdir -p other; fails run -C other cat $t
         run sh -ec 'chmod 755 $t.d; mv $t moved; rm -r $t*'; is "$(xargs <moved)" 'a d'
-        fails ls -d $t*; fails ls -d $folder/$store"#,
+        fails ls -d $t*
+        run touch $t; hedgerow uninstall; fails run cat $t"#,
     );
 }
 

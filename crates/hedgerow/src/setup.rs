@@ -6,10 +6,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use cap_std::ambient_authority;
-use cap_std::fs::Dir;
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{BackendName, Entry, Error, Folders, Result, real_path};
+use hedgerow_policy::{BackendName, Entry, Error, Folders, Result, TempStore, real_path};
 #[cfg(windows)]
 pub use hedgerow_windows::{Administration, administer, grant_reading, serve_as_runner};
 pub use hedgerow_windows::{PortRange, SetupOptions};
@@ -47,6 +45,9 @@ pub fn uninstall(dry_run: bool, report: &dyn Fn(&str)) -> Result<()> {
     let folders = Folders::of_this_process()?;
     let mut doomed = backend::choose(BackendName::Auto).uninstall(&folders, dry_run, report)?;
     let config = folders.config_file();
+    for scratch in real_path(&folders.scratch).read_dir().into_iter().flatten().flatten() {
+        doomed.extend(TempStore::left_by(&scratch.path()).map(|store| store.path));
+    }
     for folder in [&folders.state, &folders.scratch] {
         doomed.extend(all_but(&config, folder).map_err(|error| failure(folder, error))?);
     }
@@ -57,7 +58,7 @@ pub fn uninstall(dry_run: bool, report: &dyn Fn(&str)) -> Result<()> {
     // What cannot be removed does not keep the rest.
     let mut failures = Vec::new();
     for path in &doomed {
-        if !dry_run && let Err(error) = remove(path) {
+        if !dry_run && let Err(error) = removal::remove_path(path) {
             report(&format!("Could not remove {}", shown(path)));
             failures.push(failure(path, error));
             continue;
@@ -87,11 +88,6 @@ fn all_but(config: &Path, folder: &Path) -> io::Result<Vec<PathBuf>> {
         }
         _ => Ok(vec![folder.to_owned()]),
     }
-}
-
-fn remove(path: &Path) -> io::Result<()> {
-    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    removal::remove(&Dir::open_ambient_dir(parent, ambient_authority())?, name.as_ref())
 }
 
 fn failure(path: &Path, cause: io::Error) -> Error {

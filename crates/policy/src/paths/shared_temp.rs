@@ -49,17 +49,28 @@ impl Policy {
 
     /// The workspace's store in each of those folders. It need not exist.
     pub fn temp_stores(&self) -> Vec<TempStore> {
-        let key = digest(self.temp.as_os_str().as_encoded_bytes());
-        let store = |folder: &Path| TempStore {
-            folder: folder.to_owned(),
-            path: folder.join(format!("{STORE_PREFIX}{}", &key[..16])),
+        let scratch = self.temp.parent().unwrap_or(&self.temp);
+        let store = |folder| TempStore {
             protected: self.protected_in_tmp.clone(),
+            ..TempStore::of(scratch, folder)
         };
         self.open_temp_folders().map(store).collect()
     }
 }
 
 impl TempStore {
+    fn of(scratch: &Path, folder: &Path) -> Self {
+        let key = digest(scratch.as_os_str().as_encoded_bytes());
+        let path = folder.join(format!("{STORE_PREFIX}{}", &key[..16]));
+        Self { folder: folder.to_owned(), path, protected: Vec::new() }
+    }
+
+    /// The stores that exist for the workspace whose own folders lie in the real path `scratch`.
+    pub fn left_by(scratch: &Path) -> impl Iterator<Item = Self> {
+        let stores = FIXED_TEMP_FOLDERS.into_iter().map(|it| Self::of(scratch, it.as_ref()));
+        stores.filter(|store| Entry::at(&store.path) == Entry::Folder && store.is_usable())
+    }
+
     /// Holds the entries between runs.
     pub fn entries(&self) -> PathBuf {
         self.path.join("entries")

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant, SystemTime};
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 use hedgerow_policy::text::shown;
-use hedgerow_policy::{Error, Folders, Policy, Result, real_path, write_atomically};
+use hedgerow_policy::{Error, Folders, Policy, Result, TempStore, real_path, write_atomically};
 
 /// Beside the two folders, where no command can write. It holds the workspace's path, and
 /// its time is that of the last run, to within a day.
@@ -114,6 +114,7 @@ fn sweep(folders: &Folders, progress: &dyn Fn(&str)) -> io::Result<()> {
         let Some(workspace) = abandoned_workspace(folders, &scratch.join(&name)) else { continue };
         progress(&format!("removing the temp and cache folders of {}", shown(&workspace)));
         // One that resists must not shelter the rest.
+        TempStore::left_by(&scratch.join(&name)).for_each(|it| _ = removal::remove_path(&it.path));
         if removal::remove(&parent, name.as_ref()).is_ok() && started.elapsed() > SWEEP_BUDGET {
             return Ok(());
         }

@@ -3,10 +3,17 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
 /// Bounds the open folders and the stack. Deeper folders are moved up to be removed later.
 const DEEPEST: usize = 16;
+
+/// Like [`remove`], for an absolute path in a folder that no command controls.
+pub(crate) fn remove_path(path: &Path) -> io::Result<()> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    remove(&Dir::open_ambient_dir(parent, ambient_authority())?, name.as_ref())
+}
 
 /// Removes `name` from `parent` with all that it holds, following no link. It may be absent.
 pub(crate) fn remove(parent: &Dir, name: &Path) -> io::Result<()> {
