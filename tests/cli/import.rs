@@ -160,14 +160,12 @@ fn codex_environment() {
 #[test]
 fn codex_restrictions_are_never_dropped() {
     for (text, words) in [
-        ("network = { enabled = true, mode = 'limited' }", "limited"),
-        ("network = { enabled = true, mitm.hooks.a.host = 'example.com' }", "mitm"),
         ("network = { enabled = true, domains.'a*.example.com' = 'deny' }", "a*.example.com"),
         (
             "network.enabled = true\nnetwork.unix_sockets = { '/a' = 'allow', '/a/b' = 'deny' }",
             "/a/b",
         ),
-        ("network.new_limit = true", "new_limit"),
+        ("network = { enabled = true, new_limit = true }", "new_limit"),
         ("filesystem.':root' = 'deny'", "only the listed paths"),
         ("filesystem.':new' = 'deny'", ":new"),
         ("filesystem.'~/outside' = 'never'", "read, write, deny"),
@@ -239,7 +237,7 @@ fn srt_network_credentials_and_notices() {
     let imported = Imported::srt(&json!({
         "$schema": "unrelated",
         "ignoreViolations": { "*": ["/usr"] },
-        "filesystem": { "allowWrite": [".", "src/*.rs"] },
+        "filesystem": { "allowWrite": [".", "~/outside/*.rs"] },
         "network": {
             "allowedDomains": ["*.example.com:443", "[2001:db8::1]"],
             "deniedDomains": ["*:22"],
@@ -254,7 +252,7 @@ fn srt_network_credentials_and_notices() {
     let plan = imported.plan();
     assert_eq!(plan["network"]["allow"].as_array().unwrap().len(), 2);
     assert_eq!(plan["network"]["deny"].as_array().unwrap().len(), 3);
-    for words in ["src/*.rs", "allowAllUnixSockets", "PLAIN"] {
+    for words in ["outside/*.rs", "allowAllUnixSockets", "PLAIN"] {
         assert!(plan["notices"].to_string().contains(words), "{}", plan["notices"]);
     }
     imported.decides(&[], &["read .env"]);
@@ -299,14 +297,12 @@ fn masked_credentials_become_secrets_for_the_hosts_that_are_allowed() {
 #[test]
 fn srt_restrictions_are_never_dropped() {
     for (settings, words) in [
-        (json!({ "network": { "mitmProxy": {} } }), "mitmProxy"),
-        (json!({ "network": { "httpProxyPort": 8080 } }), "httpProxyPort"),
         (json!({ "network": { "deniedDomains": ["a*b"] } }), "a*b"),
         (json!({ "filesystem": { "denyWrite": ["*.{lock"] } }), "*.{lock"),
         (json!({ "filesystem": { "denyread": [".env"] } }), "denyread"),
         (json!({ "filesystem": { "denyRead": ".env" } }), "line 1"),
-        (json!({ "filesystem": { "denyRead": ["$HOME/a"] } }), "variable"),
-        (json!({ "sandbox": {} }), "neither"),
+        (json!({ "permissions": {} }), "neither"),
+        (json!({ "sandbox": { "network": [] } }), "not an object"),
     ] {
         Imported::srt(&settings).is_refused(words);
     }

@@ -15,6 +15,7 @@ mod history_properties;
 mod home;
 mod hook;
 mod import;
+mod import_as_written;
 mod init;
 mod inspect;
 mod layers;

@@ -140,7 +140,7 @@ pub(crate) struct PolicyOptions {
     #[arg(long, help_heading = SETTINGS, value_name = "FILE")]
     codex_config: Option<PathBuf>,
 
-    /// Apply sandbox-runtime's JSON settings
+    /// Apply sandbox-runtime's JSON settings, or Claude Code's `sandbox` block
     #[arg(long, help_heading = SETTINGS, value_name = "FILE")]
     srt_settings: Option<PathBuf>,
 

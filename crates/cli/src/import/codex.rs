@@ -7,10 +7,10 @@ use hedgerow::{Backend, Mode, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::Import;
 use super::codex_environment::EnvironmentPolicy;
 use super::codex_files::{FileRules, Filesystem};
 use super::codex_network::{Network, Proxy};
+use super::{Import, UnknownKeys};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -28,15 +28,16 @@ struct Config {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 struct WorkspaceWrite {
     writable_roots: Vec<String>,
     network_access: bool,
-    // The host's temp folders are not writable either way.
+    // Commands have a `TMPDIR` of their own.
     #[serde(rename = "exclude_tmpdir_env_var")]
     _tmpdir: bool,
-    #[serde(rename = "exclude_slash_tmp")]
-    _slash_tmp: bool,
+    exclude_slash_tmp: bool,
+    #[serde(flatten)]
+    unknown: UnknownKeys,
 }
 
 #[derive(Deserialize)]
@@ -65,7 +66,7 @@ enum WindowsSandbox {
 
 /// One `[permissions.NAME]` table.
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 struct Permissions {
     #[serde(rename = "description")]
     _description: IgnoredAny,
@@ -74,6 +75,8 @@ struct Permissions {
     filesystem: Filesystem,
     network: Network,
     credentials: toml::Table,
+    #[serde(flatten)]
+    unknown: UnknownKeys,
 }
 
 pub(super) fn translate(text: &str, import: &mut Import) -> Result<()> {
@@ -108,11 +111,15 @@ fn apply_mode(mode: Option<Mode>, table: WorkspaceWrite, import: &mut Import) ->
     if mode.is_some_and(|mode| mode != Mode::WorkspaceWrite) {
         return Ok(Network::enabled_if(mode == Some(Mode::DangerFullAccess)));
     }
+    import.set_aside("sandbox_workspace_write", &table.unknown)?;
+    if table.exclude_slash_tmp && cfg!(target_os = "linux") {
+        import.settings.protect.push("/tmp".into());
+    }
     // Codex reads these as relative to the file.
     let file = real_path(&std::path::absolute(import.file).unwrap_or_default());
     for root in &table.writable_roots {
-        let root = import.path_from(file.parent().unwrap_or(&file), root)?;
-        import.settings.writable_roots.push(root);
+        let root = import.granted_path(file.parent().unwrap_or(&file), root, &[]);
+        import.settings.writable_roots.extend(root);
     }
     Ok(Network::enabled_if(table.network_access))
 }
@@ -128,15 +135,16 @@ fn apply_permissions(name: &str, all: &toml::Table, import: &mut Import) -> Resu
         if !permissions.credentials.is_empty() {
             let remedy =
                 "move it to `network.credentials`, or use [secrets] in Hedgerow's settings";
-            return Err(import.cannot_honour("`credentials`", remedy));
+            import.cannot_give("`credentials`", remedy);
         }
+        import.set_aside("permissions", &permissions.unknown)?;
         roots.extend(permissions.workspace_roots);
         rules.overlay(permissions.filesystem);
         network.overlay(permissions.network);
     }
     let mut workspace_roots = vec![import.workspace.clone()];
     for (root, _) in roots.iter().filter(|(_, is_enabled)| **is_enabled) {
-        workspace_roots.push(import.path(root)?);
+        workspace_roots.extend(import.granted_path(&import.workspace.clone(), root, &[]));
     }
     rules.apply(&workspace_roots, import)?;
     Ok(network)

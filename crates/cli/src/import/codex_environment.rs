@@ -7,7 +7,7 @@ use hedgerow::Result;
 use hedgerow::settings::looks_secret;
 use serde::Deserialize;
 
-use super::Import;
+use super::{Import, UnknownKeys};
 
 const DEFAULT_EXCLUDES: [&str; 3] = ["*KEY*", "*SECRET*", "*TOKEN*"];
 
@@ -21,7 +21,7 @@ const CORE: &str = if cfg!(windows) {
 };
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub(super) struct EnvironmentPolicy {
     inherit: Inherit,
     ignore_default_excludes: Option<bool>,
@@ -30,6 +30,8 @@ pub(super) struct EnvironmentPolicy {
     filters: BTreeMap<String, Filter>,
     set: BTreeMap<String, String>,
     experimental_use_profile: bool,
+    #[serde(flatten)]
+    unknown: UnknownKeys,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,6 +54,7 @@ impl EnvironmentPolicy {
     /// Decides about each of this process's variables by name, as the patterns differ from
     /// Hedgerow's.
     pub(super) fn apply(mut self, import: &mut Import) -> Result<()> {
+        import.set_aside("shell_environment_policy", &self.unknown)?;
         for (pattern, filter) in self.filters {
             match filter {
                 Filter::Include => self.include_only.push(pattern),
@@ -86,6 +89,13 @@ impl EnvironmentPolicy {
         }
         let set = self.set.iter().filter(|(name, _)| is_included(name));
         env.set.extend(set.map(|(name, value)| (name.into(), value.into())));
+        let secrets = env.set.iter().filter(|(name, value)| looks_secret(name, value));
+        let mut passed = env.pass.clone();
+        passed.extend(secrets.map(|(name, _)| name.to_string_lossy().into_owned()));
+        if !passed.is_empty() {
+            let names = passed.join(", ");
+            import.tell(format_args!("passing on what looks like a credential: {names}"));
+        }
         if self.experimental_use_profile {
             import.cannot_give("experimental_use_profile", "run the command in a login shell");
         }

@@ -188,11 +188,21 @@ fn places(
         ":tmpdir" | ":slash_tmp" if access != Access::Deny => Vec::new(),
         ":tmpdir" => vec![std::env::temp_dir()],
         ":slash_tmp" => Vec::from_iter(cfg!(unix).then(|| "/tmp".into())),
+        _ if path.starts_with(':') && access == Access::Write => {
+            import.cannot_give(format_args!("writes to {path}"), "name the path");
+            Vec::new()
+        }
         _ if path.starts_with(':') => {
             let remedy = "use :root, :minimal, :workspace_roots, :tmpdir, :slash_tmp or a path";
             return Err(import.invalid(format_args!("unknown special path {path:?}"), remedy));
         }
-        _ if subpath == WHOLE => return Ok(vec![import.path_or_pattern(&import.workspace, path)?]),
+        _ if subpath == WHOLE => {
+            let workspace = import.workspace.clone();
+            return Ok(Vec::from_iter(match access {
+                Access::Deny => import.restricted_place(&workspace, path)?,
+                Access::Read | Access::Write => import.granted_place(&workspace, path),
+            }));
+        }
         _ => vec![import.path(path)?],
     };
     folders.iter().map(|folder| import.path_or_pattern(folder, subpath)).collect()

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::secrets::Provider;
-use super::{ALL_SOCKETS, Import, LOCAL_BINDING, is_within};
+use super::{ALL_SOCKETS, Import, LOCAL_BINDING, UnknownKeys, is_within};
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub(super) struct Network {
     enabled: Option<bool>,
     mode: Option<Methods>,
@@ -33,6 +33,8 @@ pub(super) struct Network {
     _enable_socks5: IgnoredAny,
     #[serde(rename = "dangerously_allow_non_loopback_proxy")]
     _non_loopback: IgnoredAny,
+    #[serde(flatten)]
+    unknown: UnknownKeys,
 }
 
 /// `features.network_proxy`: a switch, or a table with one.
@@ -90,6 +92,7 @@ impl Network {
         self.domains.extend(child.domains);
         self.unix_sockets.extend(child.unix_sockets);
         self.mitm.extend(child.mitm);
+        self.unknown.extend(child.unknown);
         self.credentials.extend(child.credentials);
     }
 
@@ -102,7 +105,8 @@ impl Network {
         if is_proxy_on {
             self.overlay(proxy);
         }
-        self.refuse_what_cannot_be_honoured(import)?;
+        import.set_aside("network", &self.unknown)?;
+        self.keep_limits_on_requests(import);
         for (key, value, remedy) in [
             ("allow_local_binding", self.allow_local_binding, LOCAL_BINDING),
             (
@@ -125,7 +129,7 @@ impl Network {
         self.apply_sockets(import)
     }
 
-    fn refuse_what_cannot_be_honoured(&self, import: &Import) -> Result<()> {
+    fn keep_limits_on_requests(&self, import: &mut Import) {
         const NO_INSPECTION: &str =
             "remove it: Hedgerow filters by host, and limits only the requests that carry a secret";
         let has_upstream = ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"]
@@ -141,15 +145,14 @@ impl Network {
                 "unset HTTPS_PROXY, HTTP_PROXY and ALL_PROXY for Hedgerow",
             ),
         ];
-        match restrictions.into_iter().find(|(_, is_set, _)| *is_set) {
-            Some((key, _, remedy)) => Err(import.cannot_honour(format!("network.{key}"), remedy)),
-            None => Ok(()),
+        for (key, _, remedy) in restrictions.into_iter().filter(|(_, is_set, _)| *is_set) {
+            import.withhold_hosts(format_args!("network.{key}"), remedy);
         }
     }
 
     /// Codex ignores the list while its proxy is off. Whoever wrote one meant it, so it holds.
     fn apply_domains(&self, is_proxy_on: bool, import: &mut Import) -> Result<()> {
-        let is_open = !is_proxy_on && self.domains.is_empty();
+        let is_open = !is_proxy_on && self.domains.is_empty() && import.unfiltered.is_none();
         import.settings.network.access = Some(is_open);
         if !is_open && !is_proxy_on && !self.domains.values().any(|v| *v == Verdict::Allow) {
             import.allow_host("*");
@@ -173,7 +176,8 @@ impl Network {
     fn apply_sockets(&self, import: &mut Import) -> Result<()> {
         let with = |wanted| self.unix_sockets.iter().filter(move |(_, v)| **v == wanted);
         for (socket, _) in with(Verdict::Allow) {
-            import.settings.network.sockets.push(import.path(socket)?);
+            let path = import.granted_path(&import.workspace.clone(), socket, &[]);
+            import.settings.network.sockets.extend(path);
         }
         for (socket, _) in with(Verdict::Deny) {
             let path = import.path(socket)?;

@@ -1,8 +1,9 @@
 //! Other sandboxes' settings as a layer of Hedgerow's.
 //!
-//! A restriction that Hedgerow cannot honour is an error, and a permission that it cannot give
-//! is a notice. An unknown key in a table about sandboxing may be a restriction: an error too.
+//! The result is never wider than the file. A permission that Hedgerow cannot give is a notice.
+//! So is a restriction that it keeps by withholding more, and any other is an error.
 
+pub(crate) mod claude;
 mod codex;
 mod codex_environment;
 mod codex_files;
@@ -13,6 +14,7 @@ mod secrets;
 mod srt;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -35,13 +37,15 @@ pub(crate) fn codex_request(
 ) -> Result<Settings> {
     let mut import = Import::new(name.as_ref(), builder)?;
     codex_request::translate(request, &mut import)?;
+    // Here the user's own hosts would be reached without that limit.
+    import.unfiltered.take().map_or(Ok(()), Err)?;
     for notice in import.notices {
         builder.notice(notice);
     }
     Ok(import.settings)
 }
 
-/// Adds sandbox-runtime's JSON to `builder`.
+/// Adds sandbox-runtime's JSON, or Claude Code's with a `sandbox` block, to `builder`.
 pub(crate) fn srt(file: &Path, builder: &mut PolicyBuilder) -> Result<()> {
     add(file, builder, srt::translate)
 }
@@ -56,6 +60,11 @@ fn add(
     })?;
     let mut import = Import::new(file, builder)?;
     translate(&text, &mut import)?;
+    if import.settings.mode == Some(Mode::DangerFullAccess) {
+        import.tell(
+            "danger-full-access lifts every default limit, so commands can read your credentials",
+        );
+    }
     builder.import(file.to_string_lossy(), import.settings);
     for notice in import.notices {
         builder.notice(notice);
@@ -72,6 +81,8 @@ struct Import<'a> {
     settings: Settings,
     notices: Vec<String>,
     patterns: RefCell<PatternSearch>,
+    /// A limit on requests that Hedgerow cannot keep, so that none of the file's hosts is allowed.
+    unfiltered: Option<Error>,
 }
 
 impl<'a> Import<'a> {
@@ -83,6 +94,7 @@ impl<'a> Import<'a> {
             settings: Settings::default(),
             notices: Vec::new(),
             patterns: RefCell::default(),
+            unfiltered: None,
         })
     }
 
@@ -111,6 +123,7 @@ impl<'a> Import<'a> {
 
     fn allow_host(&mut self, host: &str) {
         match host.parse() {
+            Ok(_) if self.unfiltered.is_some() => {}
             Ok(rule) => self.settings.network.allow.push(rule),
             Err(error) => self.cannot_give(format_args!("the host {host:?}"), error.remedy()),
         }
@@ -122,9 +135,39 @@ impl<'a> Import<'a> {
         Ok(())
     }
 
+    /// Keeps a `limit` on requests by allowing none. Must come before any host is allowed.
+    fn withhold_hosts(&mut self, limit: impl Display, remedy: &str) {
+        self.cannot_give(format_args!("its hosts, as {limit} cannot be enforced"), remedy);
+        self.unfiltered = Some(self.cannot_honour(limit, remedy));
+    }
+
+    /// The other tool ignores these too. But one that reads like a limit may be a newer version's.
+    fn set_aside(&mut self, table: &str, unknown: &UnknownKeys) -> Result<()> {
+        const LIMITING: [&str; 12] = [
+            "deny", "denied", "block", "limit", "only", "exclude", "protect", "hid", "restrict",
+            "forbid", "disable", "strict",
+        ];
+        let is_comment = |key: &str| key.starts_with(['_', '$', '/', '#']);
+        for (key, value) in unknown.iter().filter(|(key, _)| !is_comment(key)) {
+            if value.is_null() || value.as_array().is_some_and(Vec::is_empty) {
+                continue;
+            }
+            // `allowSomething = false` limits too, but Hedgerow gives nothing unasked.
+            if *value != false && LIMITING.iter().any(|word| key.to_lowercase().contains(word)) {
+                let cause = format_args!("unknown key `{key}` in `{table}`");
+                return Err(self.invalid(cause, "correct or remove it, as it may be a limit"));
+            }
+            self.tell(format_args!("ignoring the unknown key `{key}` in `{table}`"));
+        }
+        Ok(())
+    }
+
     fn cannot_give(&mut self, permission: impl Display, remedy: &str) {
-        let notice = format!("{}: not granting {permission}: {remedy}", self.file.display());
-        self.notices.push(printable(&notice));
+        self.tell(format_args!("not granting {permission}: {remedy}"));
+    }
+
+    fn tell(&mut self, what: impl Display) {
+        self.notices.push(printable(&format!("{}: {what}", self.file.display())));
     }
 
     fn cannot_honour(&self, restriction: impl Display, remedy: &str) -> Error {
@@ -139,6 +182,9 @@ impl<'a> Import<'a> {
         error.within(&shown(self.file))
     }
 }
+
+/// The keys of a table that no field took.
+type UnknownKeys = BTreeMap<String, serde_json::Value>;
 
 fn is_within(path: &Path, folder: &Path) -> bool {
     real_path(path).starts_with(real_path(folder))

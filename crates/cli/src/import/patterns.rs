@@ -32,6 +32,50 @@ impl Import<'_> {
         })
     }
 
+    /// Reads the path of a permission. One with a slip grants nothing in the other tool either.
+    pub(super) fn granted_place(&mut self, folder: &Path, text: &str) -> Option<PathOrPattern> {
+        let place = self.path_or_pattern(folder, text);
+        place.inspect_err(|error| self.cannot_give(format_args!("{text:?}"), error.remedy())).ok()
+    }
+
+    /// Like [`Self::granted_place`], for a permission that takes no pattern. One for what `covered`
+    /// holds already is not missed.
+    pub(super) fn granted_path(
+        &mut self,
+        folder: &Path,
+        text: &str,
+        covered: &[PathBuf],
+    ) -> Option<PathBuf> {
+        match self.granted_place(folder, text)? {
+            PathOrPattern::Literal(path) => return Some(path),
+            PathOrPattern::Pattern { folder, .. }
+                if covered.iter().any(|it| folder.starts_with(it)) => {}
+            PathOrPattern::Pattern { .. } => {
+                self.cannot_give(format_args!("the pattern {text:?}"), "list each path");
+            }
+        }
+        None
+    }
+
+    /// Reads the path of a restriction. The other tool takes a leading variable for a name, but
+    /// whoever wrote it meant its value.
+    pub(super) fn restricted_place(
+        &mut self,
+        folder: &Path,
+        text: &str,
+    ) -> Result<Option<PathOrPattern>> {
+        let Some(named) = text.strip_prefix('$') else {
+            return self.path_or_pattern(folder, text).map(Some);
+        };
+        let (name, rest) = named.split_once(['/', '\\']).unwrap_or((named, ""));
+        let value = std::env::var_os(name.trim_matches(['{', '}'])).map(PathBuf::from);
+        let Some(start) = value.filter(|value| value.is_absolute()) else {
+            self.tell(format_args!("ignoring {text:?}, as its variable names no path here"));
+            return Ok(None);
+        };
+        self.path_or_pattern(&start, &format!("./{rest}")).map(Some)
+    }
+
     /// The paths that a permission for `as_written` opens.
     pub(super) fn permitted(&self, as_written: &PathOrPattern) -> Result<Vec<PathBuf>> {
         self.find(as_written, |matches| matches.paths)

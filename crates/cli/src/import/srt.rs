@@ -2,13 +2,21 @@
 
 use std::path::PathBuf;
 
-use hedgerow::Result;
 use hedgerow::settings::HostRule;
+use hedgerow::{GitAccess, Result};
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::CstRootNode;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::patterns::PathOrPattern;
-use super::{ALL_SOCKETS, Import, LOCAL_BINDING, is_within};
+use super::{ALL_SOCKETS, Import, LOCAL_BINDING, UnknownKeys, claude, is_within};
+
+/// In the workspace, sandbox-runtime or Claude Code keeps these read-only whatever is listed.
+#[rustfmt::skip]
+const ALWAYS_READ_ONLY: [&str; 10] = [
+    ".git/hooks", ".git/config", ".vscode", ".idea", ".mcp.json", ".claude/commands", ".claude/agents",
+    ".claude/skills", ".claude/settings.json", ".claude/settings.local.json",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "an object of settings")]
@@ -21,7 +29,7 @@ struct File {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
 struct Network {
     allowed_domains: Vec<String>,
     denied_domains: Vec<String>,
@@ -40,10 +48,12 @@ struct Network {
     _wording: IgnoredAny,
     #[serde(rename = "strictAllowlist")]
     _always_so: IgnoredAny,
+    #[serde(flatten)]
+    unknown: UnknownKeys,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "an object")]
+#[serde(default, rename_all = "camelCase", expecting = "an object")]
 struct Filesystem {
     deny_read: Vec<String>,
     allow_read: Vec<String>,
@@ -51,6 +61,8 @@ struct Filesystem {
     deny_write: Vec<String>,
     allow_git_config: bool,
     disabled: bool,
+    #[serde(flatten)]
+    unknown: UnknownKeys,
 }
 
 /// Hedgerow opens the TLS of secrets' hosts alone, with an authority of its own.
@@ -92,14 +104,12 @@ enum Secrecy {
 }
 
 pub(super) fn translate(text: &str, import: &mut Import) -> Result<()> {
-    let file: File = serde_json::from_str(text).map_err(|error| {
-        import.invalid(error, "correct it: this is plain JSON, with no comments")
-    })?;
+    let file = parse(text, import)?;
     match (&file.network, &file.filesystem) {
         (None, None) => {
             return Err(import.invalid(
-                "there is neither `network` nor `filesystem`",
-                "name a settings file of sandbox-runtime's",
+                "there is neither `network`, `filesystem` nor `sandbox`",
+                "name a settings file of sandbox-runtime's or Claude Code's",
             ));
         }
         (_, None) => import.cannot_give("writes", "there is no `filesystem`"),
@@ -121,32 +131,53 @@ pub(super) fn translate(text: &str, import: &mut Import) -> Result<()> {
     Ok(())
 }
 
+fn parse(text: &str, import: &mut Import) -> Result<File> {
+    // Only Claude Code allows comments.
+    let whole = CstRootNode::parse(text, &ParseOptions::default()).ok();
+    let whole = whole.and_then(|root| root.to_serde_value()).unwrap_or_default();
+    let (file, remedy) = if whole.get("sandbox").is_some() {
+        (serde_json::from_value(claude::as_srt_settings(&whole, import)?), "correct it")
+    } else {
+        (serde_json::from_str(text), "correct it: this is plain JSON, with no comments")
+    };
+    file.map_err(|error| import.invalid(error, remedy))
+}
+
 const NO_SERVICES: &str = "Hedgerow has no option that opens a service of macOS";
 
 fn files(given: Filesystem, import: &mut Import) -> Result<()> {
+    import.set_aside("filesystem", &given.unknown)?;
+    let workspace = import.workspace.clone();
     let mut protected = Vec::new();
     for text in &given.deny_write {
-        protected.extend(import.restricted(&import.path_or_pattern(&import.workspace, text)?)?);
+        protected.extend(restricted(text, import)?);
     }
-    let is_protected = |path: &PathBuf| protected.iter().any(|folder| is_within(path, folder));
-
+    let (patterns, paths): (Vec<_>, Vec<_>) =
+        given.allow_write.iter().partition(|text| text.contains(['*', '?', '[']));
     let mut roots = Vec::new();
-    for text in &given.allow_write {
-        match import.path_or_pattern(&import.workspace, text)? {
-            // Here a denial beats a closer permission.
-            PathOrPattern::Literal(path) if is_protected(&path) => {}
-            PathOrPattern::Literal(path) => roots.push(path),
-            PathOrPattern::Pattern { .. } => import
-                .cannot_give(format_args!("the allowWrite pattern {text:?}"), "list each path"),
-        }
+    for text in paths.into_iter().chain(patterns) {
+        let root = import.granted_path(&workspace, text, &roots);
+        roots.extend(root);
     }
     if given.disabled {
         import.cannot_give("filesystem.disabled", "use --mode danger-full-access");
-        roots.push(import.workspace.clone());
+        roots.push(workspace.clone());
     }
-    if given.allow_git_config {
-        import.cannot_give("allowGitConfig", "use --git full");
+    // As a root, it would open the hooks too.
+    let names_git = roots.extract_if(.., |root| *root == workspace.join(".git")).count() > 0;
+    if names_git || given.allow_git_config {
+        import.settings.git = Some(GitAccess::Commit);
+        import.tell("git's folder is opened as by --git commit, so its hooks and the keys that run a program or redirect a remote stay refused");
     }
+    for path in ALWAYS_READ_ONLY.map(|name| workspace.join(name)) {
+        let lifts = |root: &PathBuf| {
+            !workspace.starts_with(root) && (root.starts_with(&path) || path.starts_with(root))
+        };
+        protected.extend(roots.iter().any(lifts).then_some(path));
+    }
+    let is_protected = |path: &PathBuf| protected.iter().any(|folder| is_within(path, folder));
+    // Here a denial beats a closer permission.
+    roots.retain(|root| !is_protected(root));
     let is_workspace_protected = is_protected(&import.workspace);
     import.write_only(roots);
     if is_workspace_protected {
@@ -155,7 +186,8 @@ fn files(given: Filesystem, import: &mut Import) -> Result<()> {
     import.settings.protect = protected;
 
     for text in &given.allow_read {
-        let found = import.permitted(&import.path_or_pattern(&import.workspace, text)?)?;
+        let Some(place) = import.granted_place(&workspace, text) else { continue };
+        let found = import.permitted(&place)?;
         import.settings.read.extend(found);
     }
     for text in &given.deny_read {
@@ -167,9 +199,14 @@ fn files(given: Filesystem, import: &mut Import) -> Result<()> {
 }
 
 fn hide(text: &str, import: &mut Import) -> Result<()> {
-    let found = import.restricted(&import.path_or_pattern(&import.workspace, text)?)?;
+    let found = restricted(text, import)?;
     import.settings.hide.extend(found);
     Ok(())
+}
+
+fn restricted(text: &str, import: &mut Import) -> Result<Vec<PathBuf>> {
+    let place = import.restricted_place(&import.workspace.clone(), text)?;
+    place.map_or(Ok(Vec::new()), |place| import.restricted(&place))
 }
 
 fn network(given: Network, import: &mut Import) -> Result<()> {
@@ -184,7 +221,7 @@ fn network(given: Network, import: &mut Import) -> Result<()> {
         ("filterRequest", given.filter_request, NO_INSPECTION),
     ] {
         if value.is_some() {
-            return Err(import.cannot_honour(format_args!("network.{key}"), remedy));
+            import.withhold_hosts(format_args!("network.{key}"), remedy);
         }
     }
     for (key, is_set, remedy) in [
@@ -196,13 +233,22 @@ fn network(given: Network, import: &mut Import) -> Result<()> {
             import.cannot_give(key, remedy);
         }
     }
+    import.set_aside("network", &given.unknown)?;
     import.settings.network.access = Some(false);
     given.allowed_domains.iter().for_each(|host| import.allow_host(host));
     for host in given.denied_domains.iter().chain(&given.denied_resolved_addresses) {
         import.deny_host(host)?;
     }
     for socket in &given.allow_unix_sockets {
-        import.settings.network.sockets.push(import.path(socket)?);
+        let Some(path) = import.granted_path(&import.workspace.clone(), socket, &[]) else {
+            continue;
+        };
+        if cfg!(target_os = "linux") && path.exists() {
+            import.tell(format_args!(
+                "commands can connect to {socket}, which sandbox-runtime allows only on macOS"
+            ));
+        }
+        import.settings.network.sockets.push(path);
     }
     Ok(())
 }

@@ -84,6 +84,8 @@ pub(crate) struct Layers {
     pub(crate) list: Vec<Layer>,
     pub(crate) latest: Settings,
     pub(crate) notices: Vec<String>,
+    /// Those of the layers that hold another tool's settings.
+    pub(crate) imported: Vec<Origin>,
     /// The projects' own files that were read.
     pub(crate) project_files: Vec<PathBuf>,
 }
@@ -138,6 +140,7 @@ impl Sources {
         }
         for (name, settings) in &self.imported {
             layers.push(source(printable(name), workspace, false), settings.clone());
+            layers.imported.push(Origin::User(printable(name)));
         }
         for project in projects.into_iter().filter(|_| self.read_files) {
             let Some(mut file) = WorkspaceFile::read(project)? else { continue };

@@ -10,8 +10,8 @@ use hedgerow::{Error, Mode, PolicyBuilder, Result};
 use serde_json::Value;
 
 use crate::agents::agent::{LOCATING_SETTINGS, grant_roots};
-use crate::agents::claude::rules::argument_of;
 use crate::agents::claude::settings::{File, Scope, Settings};
+use crate::import::claude::{argument_of, path_in_rule};
 
 pub(super) fn add(settings: &Settings, builder: &mut PolicyBuilder) -> Result<()> {
     refuse_steering(settings)?;
@@ -127,20 +127,9 @@ impl Source<'_> {
         self.file.texts(&["permissions", list]).filter_map(move |rule| argument_of(rule, tool))
     }
 
-    /// In a permission rule, `//` starts an absolute path and `/` the file's own folder.
     fn rule_paths(&self, list: &str, tool: &'static str) -> impl Iterator<Item = PathBuf> {
-        self.rules(list, tool).map(|written| {
-            let workspace = &self.settings.workspace;
-            whole(match written.strip_prefix('/') {
-                Some(absolute) if absolute.starts_with('/') => absolute.into(),
-                Some(relative) => self.folder().join(relative),
-                // As in .gitignore, a bare name stands at any depth.
-                None if !written.trim_end_matches('/').contains('/') && written != "~" => {
-                    workspace.join("**").join(written)
-                }
-                None => self.settings.path_from(workspace, written),
-            })
-        })
+        let paths = self.rules(list, tool).map(|written| path_in_rule(written, self.folder()));
+        paths.map(|path| whole(self.settings.path_from(&self.settings.workspace, path)))
     }
 
     fn sandbox_paths(&self, keys: &[&str; 2]) -> impl Iterator<Item = PathBuf> {

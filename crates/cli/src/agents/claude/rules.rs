@@ -6,11 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::agents::claude::settings::Settings;
-
-/// The `ARGUMENT` of a rule written `TOOL(ARGUMENT)`.
-pub(super) fn argument_of<'a>(rule: &'a str, tool: &str) -> Option<&'a str> {
-    rule.strip_prefix(tool)?.strip_prefix('(')?.strip_suffix(')')
-}
+use crate::import::claude::argument_of;
 
 /// The patterns of one list of rules, for one tool.
 pub(super) struct Patterns<'a>(Vec<&'a str>);

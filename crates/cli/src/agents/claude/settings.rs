@@ -108,8 +108,8 @@ impl Settings {
     }
 
     /// `written` as a path from `folder`, or from the home folder if it starts with `~`.
-    pub(super) fn path_from(&self, folder: &Path, written: &str) -> PathBuf {
-        let written = Path::new(written);
+    pub(super) fn path_from(&self, folder: &Path, written: impl AsRef<Path>) -> PathBuf {
+        let written = written.as_ref();
         written.strip_prefix("~").map_or_else(|_| folder.join(written), |rest| self.home.join(rest))
     }
 }

@@ -76,8 +76,9 @@ impl<'a> RuleBuilder<'a> {
         let user = GitUser::read(&home, variables);
         let (repositories, top_controls) = self.find_repositories(&tops, &user)?;
         self.note_git_paths(&repositories);
-        self.hide_defaults(&home, variables)?;
+        let credentials = self.hide_defaults(&home, variables)?;
         let idle = self.add_users_limits()?;
+        self.tell_of_imported_openings(&credentials);
         repositories.iter().for_each(|repository| self.open_git_folders(repository, &idle));
         for (path, origin) in &idle {
             self.guard(path, Access::Read, Reason::Protect, origin)?;
