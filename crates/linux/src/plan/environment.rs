@@ -45,5 +45,7 @@ fn steer_from_tmp(temp: OsString, variables: &mut Variables) {
         options.extend([" ".as_ref(), users.as_os_str()]);
     }
     *users = options;
+    // For zsh's here-documents.
+    variables.entry("TMPPREFIX".into()).or_insert(Path::new(&temp).join("zsh").into());
     variables.entry("TMUX_TMPDIR".into()).or_insert(temp);
 }
