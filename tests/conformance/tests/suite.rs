@@ -7,7 +7,7 @@ use std::process::Command;
 fn suite() -> Command {
     // Cargo builds only this package's executables for this test, and the subject is another's.
     let build = concat!(env!("CARGO_MANIFEST_DIR"), "/../build");
-    assert!(Command::new(build).output().unwrap().status.success());
+    assert!(Command::new(build).output().is_ok_and(|built| built.status.success()));
     let mut command = Command::new(env!("CARGO_BIN_EXE_conformance"));
     command.arg("--ordinary-user");
     command

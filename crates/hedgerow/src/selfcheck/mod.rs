@@ -12,10 +12,12 @@ mod record;
 mod targets;
 mod this_system;
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 #[path = "../../../../tests/macos/seatbelt.rs"]
 mod seatbelt_tests;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 #[path = "../../../../tests/selfcheck/main.rs"]
 mod tests;
 
