@@ -196,7 +196,7 @@ fn a_model_hears_of_deleted_files_that_git_lacks() {
         return;
     }
     holds(
-        r#"git init -q; echo 1 | tee clean edited staged >removed; commit first; echo 22 >edited; touch untracked moved
+        r#"git init -q; echo 1 | tee clean edited staged >removed; commit first; sleep 0.02; echo 2 >edited; touch untracked moved
         run --agent gemini --git commit 'rm clean edited untracked; mv moved there; git rm -q removed' 2>~/said
         grep 'deleted 2 files that git cannot bring back: edited, untracked$' ~/said"#,
     );

@@ -167,6 +167,21 @@ fn a_run_that_never_finished_is_undone_too() {
 }
 
 #[test]
+fn a_zeroed_snapshot_does_not_make_every_file_the_runs() {
+    let scene = Scene::new();
+    scene.home.write("ws/notes", "draft");
+    drop(scene.begin());
+    for entry in scene.store.folder().join("open").read_dir().unwrap() {
+        let path = entry.unwrap().path();
+        if path.extension().is_some_and(|extension| extension == "snapshot") {
+            fs::write(path, [0; 4096]).unwrap();
+        }
+    }
+    assert!(scene.undo().runs.is_empty());
+    assert_eq!(scene.home.read("ws/notes"), "draft");
+}
+
+#[test]
 fn a_rename_that_changes_only_the_case_is_undone() {
     let scene = Scene::new();
     scene.home.make(&["ws/readme", "ws/docs/page"]);

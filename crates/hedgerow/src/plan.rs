@@ -24,6 +24,8 @@ pub struct Plan {
     pub mode: Mode,
     /// How much of `.git` it may change.
     pub git: GitAccess,
+    /// How its changes would be recorded.
+    pub history: crate::HistoryMethod,
     /// Whether it may use graphics and compute devices.
     pub gpu: bool,
     /// How long it may run.
@@ -141,6 +143,7 @@ impl Plan {
             workspace: text(&policy.workspace),
             mode: policy.mode,
             git: policy.git,
+            history: policy.history.method,
             gpu: policy.gpu,
             timeout_ms: description.timeout.map(|limit| limit.as_millis()),
             limits,

@@ -23,7 +23,7 @@ const HAS_MORE_FLAGS: u8 = 0x40;
 pub(crate) struct GitIndex {
     /// The workspace's path in the repository.
     prefix: PathBuf,
-    staged: HashMap<PathBuf, (u32, u32)>,
+    staged: HashMap<PathBuf, [u32; 3]>,
 }
 
 impl GitIndex {
@@ -46,8 +46,10 @@ impl GitIndex {
     }
 
     pub(crate) fn holds(&self, path: &Path, stamp: &Stamp) -> bool {
-        let seconds = (stamp.modified / 1_000_000_000) as u32;
-        self.staged.get(&self.prefix.join(path)) == Some(&(stamp.size as u32, seconds))
+        let (seconds, rest) = (stamp.modified / 1_000_000_000, stamp.modified % 1_000_000_000);
+        // Some builds of git note whole seconds.
+        let facts = [rest, 0].map(|rest| [stamp.size as u32, seconds as u32, rest as u32]);
+        self.staged.get(&self.prefix.join(path)).is_some_and(|staged| facts.contains(staged))
     }
 }
 
@@ -60,7 +62,7 @@ fn read_all(file: File) -> Option<Vec<u8>> {
     file.take(LARGEST_INDEX).read_to_end(&mut bytes).ok().map(|_| bytes)
 }
 
-fn parse(index: &[u8]) -> Option<HashMap<PathBuf, (u32, u32)>> {
+fn parse(index: &[u8]) -> Option<HashMap<PathBuf, [u32; 3]>> {
     let number = |at: usize| Some(u32::from_be_bytes(*index.get(at..)?.first_chunk()?));
     if !index.starts_with(b"DIRC") || !matches!(number(4)?, 2 | 3) {
         return None;
@@ -70,7 +72,7 @@ fn parse(index: &[u8]) -> Option<HashMap<PathBuf, (u32, u32)>> {
         let has_more_flags = index.get(start + FIXED_PART - 2)? & HAS_MORE_FLAGS != 0;
         let fixed = FIXED_PART + 2 * usize::from(has_more_flags);
         let path = index.get(start + fixed..)?.split(|byte| *byte == 0).next()?;
-        let facts = (number(start + 36)?, number(start + 8)?);
+        let facts = [number(start + 36)?, number(start + 8)?, number(start + 12)?];
         staged.insert(String::from_utf8_lossy(path).into_owned().into(), facts);
         start += (fixed + path.len() + 1).next_multiple_of(8);
     }

@@ -27,6 +27,8 @@ pub(crate) struct Snapshot {
     /// The files that are small enough, and yet not in the store.
     missed: Vec<Stamp>,
     pub(crate) listing: Listing,
+    /// False in a file that a power cut has zeroed, which would say that the workspace was empty.
+    is_intact: bool,
 }
 
 impl Snapshot {
@@ -39,7 +41,8 @@ impl Snapshot {
         progress: &dyn Fn(&str),
     ) -> io::Result<(Self, Option<io::Error>)> {
         let walk = Walk { workspace: &contents.workspace, scope, was_listed: &|_| false };
-        let mut snapshot = Self { missed: Vec::new(), listing: walk.list("".as_ref())? };
+        let mut snapshot =
+            Self { missed: Vec::new(), listing: walk.list("".as_ref())?, is_intact: true };
         let store = contents.store.clone();
         let last = store.read(BASELINE)?.unwrap_or_default();
         let (mut bytes, mut shortfall) = (snapshot.encode()?, None);
@@ -62,7 +65,8 @@ impl Snapshot {
     }
 
     pub(crate) fn read(store: &Store, name: &str) -> io::Result<Option<Self>> {
-        Ok(store.read(name)?.and_then(|bytes| postcard::from_bytes(&bytes).ok()))
+        let read = store.read(name)?.and_then(|bytes| postcard::from_bytes::<Self>(&bytes).ok());
+        Ok(read.filter(|snapshot| snapshot.is_intact))
     }
 
     pub(crate) fn stamps(&self) -> impl Iterator<Item = &Stamp> {

@@ -47,6 +47,7 @@ fn text(plan: &hedgerow::Plan) -> String {
         row("workspace", &plan.workspace),
         row("mode", plan.mode),
         row("git", plan.git),
+        row("history", plan.history),
         row("back end", plan.backend),
     ];
     summary.extend(plan.gpu.then(|| row("gpu", "allowed")));
