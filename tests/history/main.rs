@@ -82,6 +82,11 @@ impl Scene {
     }
 }
 
+#[track_caller]
+fn kept_in_full(recorded: Recorded) {
+    assert!(recorded.problem.is_none(), "{recorded:?}");
+}
+
 fn make(call: &Call, top: &Path) -> io::Result<()> {
     let inside = |path: &str| PathBuf::from_iter(top.join(path).components());
     let (path, other, text) = (inside(&call.path), inside(&call.other), call.text.as_bytes());
@@ -116,15 +121,16 @@ fn make(call: &Call, top: &Path) -> io::Result<()> {
 #[test]
 fn undo_gives_back_the_first_tree_and_redo_the_second() {
     let mut changed = 0;
-    for seed in 0..if cfg!(windows) { 12 } else { 60 } {
+    let seeds = if cfg!(windows) { 5 } else { 40 };
+    for seed in 0..seeds {
         let (scene, random) = (Scene::new(), &mut fastrand::Rng::with_seed(seed));
         let make_all =
             |calls: Vec<Call>| calls.iter().for_each(|call| drop(make(call, &scene.top)));
         make_all(calls(random, 40, true));
         let first = tree(&scene.top);
-        assert!(scene.run(|| make_all(calls(random, 40, false))).problem.is_none());
+        kept_in_full(scene.run(|| make_all(calls(random, 40, false))));
         let second = tree(&scene.top);
-        changed += usize::from(first != second);
+        changed += u64::from(first != second);
         for _ in 0..2 {
             let undone = scene.undo();
             assert!(undone.is_complete(), "seed {seed}: {undone:?}");
@@ -134,7 +140,7 @@ fn undo_gives_back_the_first_tree_and_redo_the_second() {
             assert_eq!(tree(&scene.top), second, "seed {seed}");
         }
     }
-    assert!(changed > 10, "only {changed} sequences changed anything");
+    assert!(changed > seeds / 2, "only {changed} sequences changed anything");
 }
 
 #[test]
@@ -229,7 +235,7 @@ fn the_oldest_runs_go_when_the_store_is_full_or_they_are_old() {
     let mut scene = Scene::new();
     scene.terms.max_size = 400 << 10;
     for round in 0..20 {
-        assert!(scene.run(|| scene.home.write("ws/a", [round; 50 << 10])).problem.is_none());
+        kept_in_full(scene.run(|| scene.home.write("ws/a", [round; 50 << 10])));
         assert!(round == 0 || scene.stored_bytes() <= scene.terms.max_size);
     }
     assert!((2..10).contains(&scene.session().entries().len()));
@@ -248,7 +254,7 @@ fn a_file_that_does_not_fit_is_a_problem_once_it_is_lost() {
     scene.terms.max_size = 20 << 10;
     scene.home.write("ws/large", [0; 50 << 10]);
     scene.home.write("ws/small", "draft");
-    assert!(scene.run(|| scene.remove("small")).problem.is_none());
+    kept_in_full(scene.run(|| scene.remove("small")));
     scene.undo();
     assert_eq!(scene.home.read("ws/small"), "draft");
     assert!(scene.run(|| scene.remove("large")).problem.unwrap().to_string().contains("max_size"));

@@ -47,7 +47,8 @@ pub(crate) fn when_due(store: &Store, terms: &Terms, added: u64) -> io::Result<(
         return Ok(());
     }
     let tidied = tidy(store, terms);
-    lock.unlock()?;
+    // Closing it does as well, unless a process was forked meanwhile.
+    let _ = lock.unlock();
     remove_unused_workspaces(store, terms);
     tidied
 }
