@@ -129,6 +129,20 @@ fn the_kernel_would_end_the_command_first() {
             Home::new().ok(&format!("hedgerow run {backend} -- cat /proc/self/oom_score_adj"));
         assert_eq!(score, "1000\n");
     }
+    // Its parent is left to say so.
+    let parents = "[ $(hedgerow run -- sh -c 'touch f; cat /proc/$PPID/oom_score_adj') = $(cat /proc/self/oom_score_adj) ]";
+    for home in [Home::new(), Home::of_this_user()] {
+        home.ok(parents);
+    }
+}
+
+#[test]
+fn the_remedy_can_be_saved() {
+    let home = Home::new();
+    let run = "hedgerow run -- sh -c 'sleep 1 & sleep 1 & wait'";
+    home.ok("hedgerow allow processes 2");
+    assert_ended(&home.sh(run), "run with --processes 4");
+    home.ok(&format!("hedgerow allow last --yes; {run}"));
 }
 
 #[test]

@@ -258,7 +258,7 @@ pub(crate) fn port() -> impl TypedValueParser<Value = u16> {
     clap::value_parser!(u16).range(1..)
 }
 
-fn amount(resource: Resource) -> impl TypedValueParser<Value = u64> {
+pub(crate) fn amount(resource: Resource) -> impl TypedValueParser<Value = u64> {
     move |text: &str| resource.parse(text)
 }
 

@@ -101,7 +101,7 @@ impl Report {
     }
 
     /// Ends this process as the command ended: with its code or by its signal, or with 124 after
-    /// the time limit. One that met another limit never counts as a success.
+    /// the time limit. After another limit the status is that of a killed process.
     pub fn exit_likewise(&self) -> ! {
         if self.timed_out {
             std::process::exit(TIMED_OUT);
@@ -110,7 +110,7 @@ impl Report {
         if let Some(signal) = self.signal {
             hedgerow_unix::end_by(signal);
         }
-        if self.exit_code == Some(0) && self.exceeded.is_some() {
+        if self.exceeded.is_some() {
             std::process::exit(KILLED);
         }
         std::process::exit(self.exit_code.unwrap_or(FAILED))

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use hedgerow::settings::{Folders, HostRule, Settings, expand_path, real_path};
 use hedgerow::text::{printable, shown};
-use hedgerow::{Error, GitAccess, Result};
+use hedgerow::{Error, GitAccess, Resource, Result};
 use toml_edit::Value;
 
 use crate::commands::allow_last::AllowLast;
-use crate::options::{Workspace, keeping_last_slash, port, users_builder, word};
+use crate::options::{Workspace, amount, keeping_last_slash, port, users_builder, word};
 use crate::user_config::{self, Change};
 use crate::{output, refuse_inside_a_run};
 
@@ -83,6 +83,21 @@ pub(crate) enum Permission {
     },
     /// Use graphics and compute devices, as --gpu does
     Gpu,
+    /// Set the limit on memory, as --memory does
+    Memory {
+        #[arg(value_parser = amount(Resource::Memory))]
+        size: u64,
+    },
+    /// Set the limit on processes, as --processes does
+    Processes {
+        #[arg(value_parser = amount(Resource::Processes))]
+        count: u64,
+    },
+    /// Set the limit on disk space, as --disk does
+    Disk {
+        #[arg(value_parser = amount(Resource::Disk))]
+        size: u64,
+    },
 }
 
 impl Allow {
@@ -159,6 +174,18 @@ impl Permission {
                 Change::Set("network.access", true.into())
             }
             Self::Env { name } => Change::Add("env.pass", name.into()),
+            Self::Memory { size } => {
+                flags.limits.memory = Some(*size);
+                Change::Set("limits.memory", Resource::Memory.spell(*size).into())
+            }
+            Self::Processes { count } => {
+                flags.limits.processes = Some(*count);
+                Change::Set("limits.processes", count.cast_signed().into())
+            }
+            Self::Disk { size } => {
+                flags.limits.disk = Some(*size);
+                Change::Set("limits.disk", Resource::Disk.spell(*size).into())
+            }
             Self::Gpu => {
                 flags.gpu = Some(true);
                 Change::Set("gpu", true.into())

@@ -14,7 +14,7 @@ use crate::output::{self, changes, denials};
 use crate::refuse_inside_a_run;
 
 /// Each option that a remedy can name, with the permission that keeps it.
-const PERMISSIONS: [(&str, &str); 9] = [
+const PERMISSIONS: [(&str, &str); 12] = [
     ("--write", "write"),
     ("--read", "read"),
     ("--git", "git"),
@@ -24,6 +24,9 @@ const PERMISSIONS: [(&str, &str); 9] = [
     ("--allow-socket", "socket"),
     ("--env", "env"),
     ("--gpu", "gpu"),
+    ("--memory", "memory"),
+    ("--processes", "processes"),
+    ("--disk", "disk"),
 ];
 
 #[derive(clap::Args)]

@@ -133,7 +133,8 @@ impl Server {
         let job = Job::start(command).await?;
         job.end().await;
         let news = self.news(&job)?;
-        let succeeded = news["exit_code"] == 0 && news["timed_out"] == false;
+        let succeeded =
+            news["exit_code"] == 0 && news["timed_out"] == false && news["exceeded"].is_null();
         Ok(if succeeded { structured(news) } else { CallToolResult::structured_error(news).into() })
     }
 

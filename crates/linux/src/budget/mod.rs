@@ -3,12 +3,14 @@
 
 pub(crate) mod cgroup;
 mod gauge;
+mod oom_score;
 mod pools;
 mod turnstile;
 mod warden;
 
+pub(crate) use self::oom_score::OomScore;
 pub(crate) use self::turnstile::Turnstile;
-pub(crate) use self::warden::{Warden, volunteer_for_the_oom_killer};
+pub(crate) use self::warden::Warden;
 
 /// The number after `key` in a file of lines such as `MemTotal:  12 kB` or `oom 1`.
 fn number_after(text: &str, key: &str) -> Option<u64> {

@@ -47,9 +47,15 @@ impl Pools {
         let whole = bytes("MemTotal").zip(bytes("MemAvailable"));
         let capped = self.memory_caps.iter().filter_map(|(folder, most)| {
             let counts = text_of(folder.join("memory.stat"))?;
-            let sum = |keys: [&str; 2]| keys.iter().map(|key| number_after(&counts, key)).sum();
-            let held: Option<u64> = sum(["total_rss", "total_shmem"]);
-            Some((*most, most.saturating_sub(held.or_else(|| sum(["anon", "shmem"]))?)))
+            let sum = |keys: &[&str]| -> Option<u64> {
+                keys.iter().map(|key| number_after(&counts, key)).sum()
+            };
+            // Version 1 does not tell which of the kernel's own memory it could give back.
+            let held = sum(&["total_rss", "total_shmem"]).or_else(|| {
+                let reclaimable = sum(&["active_file", "inactive_file", "slab_reclaimable"])?;
+                Some(number_in(folder.join("memory.current"))?.saturating_sub(reclaimable))
+            });
+            Some((*most, most.saturating_sub(held?)))
         });
         whole
             .into_iter()

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use hedgerow_backend::budget::{Breach, Spending, Watchdog};
 use hedgerow_policy::{Access, Reason, Resource};
-use rustix::fs::{Mode, OFlags};
 use rustix::process::Pid;
 
 use super::Turnstile;
@@ -16,7 +15,6 @@ use super::cgroup::Controls;
 use super::gauge::{ProcGauge, disks_of};
 use super::pools::Pools;
 use crate::protocol::Job;
-use crate::sys::process::has_supervisor;
 use crate::tree::Processes;
 
 /// How soon a process that the cgroup refused is noticed.
@@ -32,18 +30,6 @@ pub(crate) struct Warden<'a> {
     watchdog: Option<Watchdog<ProcGauge>>,
     next_look: Instant,
     breach: Option<Breach>,
-}
-
-/// Has the kernel end this process and all that it starts before any other, when memory runs out.
-pub(crate) fn volunteer_for_the_oom_killer() {
-    // An enclosing run has done it, and would report the attempt.
-    if has_supervisor() {
-        return;
-    }
-    let flags = OFlags::WRONLY | OFlags::CLOEXEC;
-    // A container may have made `/proc` read-only, and the run is no worse for that.
-    let _ = rustix::fs::open("/proc/self/oom_score_adj", flags, Mode::empty())
-        .and_then(|score| rustix::io::write(score, b"1000"));
 }
 
 impl<'a> Warden<'a> {

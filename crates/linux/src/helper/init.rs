@@ -20,7 +20,7 @@ use super::inheritance::Inheritance;
 use super::mounting::{self, Overlay};
 use super::ports::Ports;
 use super::watch::Watch;
-use crate::budget::{Warden, cgroup};
+use crate::budget::{OomScore, Warden, cgroup};
 use crate::plan::{Reach, Supervision};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::supervisor::{
@@ -57,6 +57,7 @@ pub(super) fn run(
     let mut ports = Ports::publish(plan, &outside.published_by_others)?;
     let host_tables = outside.host_tables.map(|folder| HostTables::new(folder, plan.limits.reach));
     let spares = confine::reserve_spares(plan);
+    let oom_score = OomScore::open();
     mounting::build(&plan.mounts, outside.overlays)?;
     let mut confinement =
         Confinement::new(plan, caller.socket(), &job.descriptors, spares.as_ref())
@@ -85,9 +86,15 @@ pub(super) fn run(
     let temp_entries = if is_supervisor { TempEntries::restore(&plan.limits) } else { Vec::new() };
     let recorded = job.recorded.take();
     let mut warden = Warden::new(&job, processes, outside.cgroup);
-    let (command, listener) =
-        start_command(&job, &inheritance, &confinement, &filter, warden.cgroup_entrance())
-            .inspect_err(|_| temp_entries.iter().for_each(TempEntries::put_away))?;
+    let (command, listener) = start_command(
+        &job,
+        &inheritance,
+        &confinement,
+        &filter,
+        warden.cgroup_entrance(),
+        oom_score,
+    )
+    .inspect_err(|_| temp_entries.iter().for_each(TempEntries::put_away))?;
     let journal = recorded.map(|recorded| Journal::new(recorded, caller.clone()));
     let journal = journal.transpose().map_err(failed("begin the journal"))?;
     let run = listener.is_some().then(|| {
@@ -142,6 +149,7 @@ fn start_command(
     confinement: &Confinement,
     filter: &[libc::sock_filter],
     cgroup_entrance: Option<BorrowedFd>,
+    oom_score: OomScore,
 ) -> std::result::Result<(Pid, Option<Listener>), Failure> {
     let plan = &job.plan;
     let mut capabilities = None;
@@ -185,7 +193,7 @@ fn start_command(
         filter,
         wants_listener: plan.supervision == Supervision::Own,
     };
-    command.spawn().map_err(|(stage, errno)| match stage {
+    oom_score.raised_for(|| command.spawn()).map_err(|(stage, errno)| match stage {
         Stage::Execute => hedgerow_unix::exec_error(&job.program, &errno.into()).into(),
         Stage::Seccomp
             if command.wants_listener

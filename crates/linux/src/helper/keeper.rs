@@ -13,7 +13,7 @@ use super::init::{self, Outside};
 use super::overlays::Claim;
 use super::sharing::Membership;
 use super::{mounting, upkeep};
-use crate::budget::{cgroup, volunteer_for_the_oom_killer};
+use crate::budget::cgroup;
 use crate::plan::{Mount, Reach};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::sys::namespaces::{Namespaces, unshare};
@@ -23,7 +23,6 @@ use crate::tree::Processes;
 /// Returns in both the keeper and init, when that process is done.
 pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result<(), Failure> {
     let plan = &job.plan;
-    volunteer_for_the_oom_killer();
     let cgroup = job.cgroup.as_ref().map(|path| cgroup::open(path.as_ref())).transpose();
     let (cgroup, cgroup_remover) = cgroup.map_err(failed("open the run's cgroup"))?.unzip();
     let membership = Membership::open(plan);
