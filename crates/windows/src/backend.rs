@@ -1,12 +1,13 @@
 //! The `elevated` and `unelevated` back ends, as the library sees them.
 
+use hedgerow_backend::budget::{Gap, POLLED};
 use hedgerow_backend::checkup::Fallbacks;
 #[cfg(windows)]
 use hedgerow_backend::checkup::{Departure, Finding, Trial};
 use hedgerow_backend::{Backend, Description, Launched, Outline, Request};
-use hedgerow_policy::{BackendName, Result};
 #[cfg(windows)]
-use hedgerow_policy::{Folders, Policy};
+use hedgerow_policy::Folders;
+use hedgerow_policy::{BackendName, Policy, Resource, Result};
 
 #[cfg(windows)]
 use crate::launch;
@@ -23,6 +24,11 @@ impl RestrictedToken {
     }
 }
 
+/// Every Windows back end runs its command in a job, which has no limit on disk.
+pub(crate) fn budget_gap(resource: Resource) -> Gap {
+    POLLED.filter(|_| resource == Resource::Disk)
+}
+
 #[cfg(windows)]
 impl Backend for RestrictedToken {
     fn usable(&self) -> Result<BackendName> {
@@ -31,6 +37,10 @@ impl Backend for RestrictedToken {
 
     fn shares_proxy_port(&self) -> bool {
         true
+    }
+
+    fn budget_gap(&self, _policy: &Policy, resource: Resource) -> Gap {
+        budget_gap(resource)
     }
 
     fn plan(&self, description: &Description) -> Result<Outline> {
@@ -91,6 +101,10 @@ impl Backend for RestrictedToken {
 
     fn shares_proxy_port(&self) -> bool {
         true
+    }
+
+    fn budget_gap(&self, _policy: &Policy, resource: Resource) -> Gap {
+        budget_gap(resource)
     }
 
     fn plan(&self, description: &Description) -> Result<Outline> {

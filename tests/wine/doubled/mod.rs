@@ -1,5 +1,6 @@
 //! Tests that hold only under Wine, most of them with the recording doubles.
 
+mod budget;
 mod fallbacks;
 mod refusal;
 mod runner;

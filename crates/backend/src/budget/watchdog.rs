@@ -36,6 +36,11 @@ pub struct Pool {
     pub free: u64,
 }
 
+impl Pool {
+    /// Stands for one that cannot be measured, and so never runs short.
+    pub const UNKNOWN: Self = Self { total: u64::MAX, free: u64::MAX / 2 };
+}
+
 /// One system's way of measuring a run.
 pub trait Gauge {
     /// Whether a reading has the writes of processes that came and went since the last. If not,

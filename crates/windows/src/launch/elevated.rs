@@ -5,6 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use hedgerow_backend::budget::Spending;
 use hedgerow_policy::Result;
 use windows_sys::Win32::System::Threading::{
     BELOW_NORMAL_PRIORITY_CLASS, CREATE_BREAKAWAY_FROM_JOB, DETACHED_PROCESS,
@@ -84,6 +85,10 @@ impl Command for Remote {
 
     fn left_running(&self) -> Vec<String> {
         locked(&self.runner.left_running).clone()
+    }
+
+    fn spending(&self) -> Spending {
+        *locked(&self.runner.spending)
     }
 
     fn kill(&self) {

@@ -2,12 +2,14 @@
 
 use std::io;
 use std::os::windows::io::BorrowedHandle;
-use std::sync::{Mutex, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
+use hedgerow_backend::budget::Spending;
 use hedgerow_policy::Result;
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
+use super::budget::Warden;
 use super::program::unstartable;
 use super::tree::Command;
 use crate::plan::Restriction;
@@ -40,7 +42,8 @@ pub(crate) struct Limits<'a> {
 
 pub(crate) struct Local {
     process: Process,
-    job: Job,
+    job: Arc<Job>,
+    warden: Mutex<Warden>,
     frozen: Mutex<Vec<Frozen>>,
     console: Mutex<Option<PseudoConsole>>,
     is_on_shared_console: bool,
@@ -59,7 +62,9 @@ impl Local {
     ) -> Result<Self> {
         let token = limits.map(|limits| Token::restricted(limits.restriction)).transpose();
         let token = token.map_err(failed("make the restricted token"))?;
-        let job = Job::new().map_err(failed("make the command's job"))?;
+        let job = Arc::new(Job::new().map_err(failed("make the command's job"))?);
+        let warden = Warden::new(&job, &invocation.allowance, &streams[1..]);
+        let warden = warden.map_err(failed("limit the command's job"))?;
         let is_on_shared_console = matches!(console, Console::Shared);
         let (console, flags) = match console {
             Console::Shared => (None, 0),
@@ -81,6 +86,7 @@ impl Local {
         Ok(Self {
             process: process.map_err(|error| unstartable(invocation, error))?,
             job,
+            warden: warden.into(),
             frozen: Mutex::default(),
             console: console.into(),
             is_on_shared_console,
@@ -126,7 +132,15 @@ pub(super) fn unseen_console() -> io::Result<PseudoConsole> {
 
 impl Command for Local {
     fn wait(&self, limit: Option<Duration>) -> Result<Option<u32>> {
-        let code = self.process.wait(limit).map_err(failed("wait for the command"))?;
+        let started = Instant::now();
+        let code = loop {
+            let left = limit.unwrap_or(Duration::MAX).saturating_sub(started.elapsed());
+            let pause = locked(&self.warden).keep_time().max(Duration::from_millis(1)).min(left);
+            let code = self.process.wait(Some(pause)).map_err(failed("wait for the command"))?;
+            if code.is_some() || pause == left {
+                break code;
+            }
+        };
         if code.is_some() {
             self.left_running.get_or_init(|| self.others().unwrap_or_default());
             self.job.end().map_err(failed("end the command's processes"))?;
@@ -139,6 +153,10 @@ impl Command for Local {
 
     fn left_running(&self) -> Vec<String> {
         self.left_running.get().cloned().unwrap_or_default()
+    }
+
+    fn spending(&self) -> Spending {
+        locked(&self.warden).spending()
     }
 
     fn kill(&self) {

@@ -1,5 +1,6 @@
 //! The portable parts, put to work on this machine.
 
+pub(crate) mod budget;
 mod doctor;
 mod elevated;
 pub(crate) mod local;

@@ -141,7 +141,13 @@ pub(crate) fn invocation(
     };
     let variables = environment.iter().map(|(name, value)| [units(name), units(value)]);
     let environment = command_line::environment_block(variables)?;
-    Ok(Invocation { application, line, environment, directory: plain(folder)? })
+    Ok(Invocation {
+        application,
+        line,
+        environment,
+        directory: plain(folder)?,
+        allowance: Default::default(),
+    })
 }
 
 /// For one of Hedgerow's helpers, which gets none of the caller's variables.

@@ -15,7 +15,7 @@ use hedgerow_policy::{Folders, Result};
 use super::local::{Console, Limits, Local, unseen_console};
 use super::session::{self, Session};
 use super::tree::{Audience, Command, supervise};
-use super::{elevated, ports, program};
+use super::{budget, elevated, ports, program};
 use crate::acl::manager::Prepared;
 use crate::file_system::{FileSystem, cannot};
 use crate::plan::departures::{NO_LOGON_SID, PSEUDO_CONSOLE, departures};
@@ -75,19 +75,17 @@ pub(super) fn launch_for(
     if !plan.is_elevated && !plan.is_full_access() {
         program::refuse_msys(&found)?;
     }
-    let invocation = program::invocation(
+    let mut invocation = program::invocation(
         &found,
         &description.arguments,
         &environment,
         &description.current_dir,
     )?;
+    invocation.allowance = budget::allowance(description);
+    let terms = (description.timeout, request.denials.clone(), request.meter.clone());
     if policy.is_unconfined() {
         let command = start_unconfined(&invocation, &streams)?;
-        return Ok(Launched {
-            backend,
-            guarantees,
-            tree: supervise(command, (description.timeout, request.denials.clone()), || ())?,
-        });
+        return Ok(Launched { backend, guarantees, tree: supervise(command, terms, || ())? });
     }
 
     let run = format!("{:032x}", random_number()?);
@@ -104,10 +102,9 @@ pub(super) fn launch_for(
         }
         Ok((kept, stage.start((&plan, fallbacks), &run, invocation, (streams, audience))?))
     });
-    let limit = description.timeout;
     match started {
         Ok((guarantees, command)) => {
-            let tree = supervise(command, (limit, request.denials.clone()), move || {
+            let tree = supervise(command, terms, move || {
                 stage.clear(request);
             })?;
             Ok(Launched { backend, guarantees, tree })

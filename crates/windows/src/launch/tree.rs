@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
+use hedgerow_backend::budget::{Meter, Spending};
 use hedgerow_backend::{Ending, Tree};
 use hedgerow_policy::{DenialLog, Result};
 
@@ -16,6 +17,8 @@ pub(crate) trait Command: Send + Sync {
     fn wait(&self, limit: Option<Duration>) -> Result<Option<u32>>;
     /// The programs that were still running when it ended by itself.
     fn left_running(&self) -> Vec<String>;
+    /// What it used, once it has ended.
+    fn spending(&self) -> Spending;
     fn kill(&self);
     /// Says whether every process is now in that state.
     fn set_paused(&self, is_paused: bool) -> bool;
@@ -50,11 +53,11 @@ struct Run {
     ending: OnceLock<Result<Ending>>,
 }
 
-/// Keeps the time limit, notes in `log` what had to be ended, and calls `clear_up`
-/// before anyone hears of the end.
+/// Keeps the time limit, notes in `log` what had to be ended and in `meter` what was used, and
+/// calls `clear_up` before anyone hears of the end.
 pub(super) fn supervise(
     command: Box<dyn Command>,
-    (limit, log): (Option<Duration>, DenialLog),
+    (limit, log, meter): (Option<Duration>, DenialLog, Meter),
     clear_up: impl FnOnce() + Send + 'static,
 ) -> Result<Arc<dyn Tree>> {
     let run = Arc::new(Run { command, ending: OnceLock::new() });
@@ -65,6 +68,7 @@ pub(super) fn supervise(
     let supervisor = std::thread::Builder::new().spawn(move || {
         let ending = supervised.see_out(limit);
         log.record_ended(supervised.command.left_running());
+        meter.record(supervised.command.spending());
         supervised.kill();
         clear_up();
         supervised.ending.get_or_init(|| ending);

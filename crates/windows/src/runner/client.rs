@@ -10,6 +10,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use hedgerow_backend::budget::Spending;
 use hedgerow_backend::checkup::Fallbacks;
 use hedgerow_policy::{Error, ErrorKind, Result};
 
@@ -41,6 +42,8 @@ pub(crate) struct Runner {
     exits: Mutex<Receiver<u32>>,
     /// The programs that outlived the command, once that has ended.
     pub(crate) left_running: Arc<Mutex<Vec<String>>>,
+    /// What it used, likewise.
+    pub(crate) spending: Arc<Mutex<Spending>>,
 }
 
 impl Runner {
@@ -91,10 +94,12 @@ impl Runner {
             answers: answers.into(),
             exits: exits.into(),
             left_running: Arc::default(),
+            spending: Arc::default(),
         };
         let left_running = Arc::clone(&runner.left_running);
+        let spending = Arc::clone(&runner.spending);
         std::thread::Builder::new()
-            .spawn(move || listen(replies, &answered, &exited, &left_running))
+            .spawn(move || listen(replies, &answered, &exited, &left_running, &spending))
             .map_err(&unprepared)?;
         {
             // If it is gone or of another release, its answer says so better than these would.
@@ -188,6 +193,7 @@ fn listen(
     answered: &Sender<Result<()>>,
     exited: &Sender<u32>,
     left_running: &Mutex<Vec<String>>,
+    spending: &Mutex<Spending>,
 ) {
     let relay = || -> io::Result<()> {
         protocol::expect_greeting(&replies)?;
@@ -197,6 +203,10 @@ fn listen(
                 Reply::Done => answered.send(Ok(())).ok(),
                 Reply::Failed(error) => answered.send(Err(error)).ok(),
                 Reply::Exited(code) => exited.send(code).ok(),
+                Reply::Spent(spent) => {
+                    *locked(spending) = spent;
+                    continue;
+                }
                 Reply::LeftRunning(programs) => {
                     *locked(left_running) = programs;
                     continue;

@@ -154,6 +154,7 @@ fn report_exit(command: Arc<Local>, replies: Arc<Mutex<File>>) -> io::Result<()>
     let report = move || match command.wait(None) {
         Ok(Some(code)) => {
             let _ = reply(&replies, &Reply::LeftRunning(command.left_running()));
+            let _ = reply(&replies, &Reply::Spent(command.spending()));
             let _ = reply(&replies, &Reply::Exited(code));
         }
         // Having lost sight of the command, the only safe course is to take it down.

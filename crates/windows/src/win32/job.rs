@@ -15,7 +15,7 @@ use windows_sys::Win32::System::JobObjects::{
     JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_BASIC_PROCESS_ID_LIST,
     JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicAccountingInformation,
     JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation, QueryInformationJobObject,
-    SetInformationJobObject, TerminateJobObject,
+    TerminateJobObject,
 };
 use windows_sys::Win32::System::Threading::{PROCESS_QUERY_INFORMATION, PROCESS_SUSPEND_RESUME};
 
@@ -53,6 +53,10 @@ impl AsHandle for Job {
 }
 
 impl Job {
+    /// Nobody could dismiss a crash dialog on a private desktop.
+    pub(super) const USUAL_FLAGS: u32 =
+        JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
+
     pub(crate) fn new() -> io::Result<Self> {
         Self::with(0)
     }
@@ -66,20 +70,8 @@ impl Job {
         // SAFETY: both pointers are optional, and the result is a new handle.
         let job = Self(unsafe { owned(CreateJobObjectW(null(), null())) }?);
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-        // Nobody could dismiss a crash dialog on a private desktop.
-        limits.BasicLimitInformation.LimitFlags = flags
-            | JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-            | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
-        let (place, size) = ((&raw const limits).cast(), size_of_val(&limits) as u32);
-        // SAFETY: the handle is open, and `limits` is the structure of this class.
-        check(unsafe {
-            SetInformationJobObject(
-                job.0.as_raw_handle(),
-                JobObjectExtendedLimitInformation,
-                place,
-                size,
-            )
-        })?;
+        limits.BasicLimitInformation.LimitFlags = flags | Self::USUAL_FLAGS;
+        job.set(JobObjectExtendedLimitInformation, &limits)?;
         Ok(job)
     }
 
@@ -106,13 +98,9 @@ impl Job {
     }
 
     fn population(&self) -> io::Result<u32> {
-        let mut counts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
-        let (place, size) = ((&raw mut counts).cast(), size_of_val(&counts) as u32);
-        let class = JobObjectBasicAccountingInformation;
-        // SAFETY: the handle is open, and `counts` is the structure of this class.
-        check(unsafe {
-            QueryInformationJobObject(self.0.as_raw_handle(), class, place, size, null_mut())
-        })?;
+        // SAFETY: that is the structure of this class.
+        let counts: JOBOBJECT_BASIC_ACCOUNTING_INFORMATION =
+            unsafe { self.query(JobObjectBasicAccountingInformation) }?;
         Ok(counts.ActiveProcesses)
     }
 

@@ -13,6 +13,7 @@ pub(crate) mod job;
 mod machine;
 mod objects;
 pub(crate) mod process;
+pub(crate) mod resources;
 mod rights;
 mod secrets;
 pub(crate) mod startup;
@@ -28,7 +29,7 @@ use std::os::windows::ffi::{OsStrExt, OsStringExt};
 use std::os::windows::io::{FromRawHandle, OwnedHandle};
 use std::ptr::null_mut;
 
-pub(crate) use files::{short_path, verbatim};
+pub(crate) use files::{final_path_of_a_file, short_path, verbatim};
 use windows_sys::Win32::Foundation::{
     ERROR_INSUFFICIENT_BUFFER, HANDLE, INVALID_HANDLE_VALUE, NTSTATUS, RtlNtStatusToDosError,
 };

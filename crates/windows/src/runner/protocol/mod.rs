@@ -10,6 +10,7 @@ mod tests;
 
 use std::io::{self, Read, Write};
 
+use hedgerow_backend::budget::{Amounts, Spending};
 use hedgerow_policy::Error;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::plan::Restriction;
 
 const MAGIC: [u8; 8] = *b"hedgerow";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// Far above any command line, environment and list of rules.
 pub(crate) const LARGEST_FRAME: usize = 4 << 20;
 
@@ -29,6 +30,15 @@ pub(crate) struct Invocation {
     /// A whole block, terminators and all.
     pub(crate) environment: Vec<u16>,
     pub(crate) directory: Vec<u16>,
+    pub(crate) allowance: Allowance,
+}
+
+/// What a command's job may use.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Allowance {
+    pub(crate) limits: Amounts,
+    /// Folders on the disks that it can write to.
+    pub(crate) disks: Vec<Vec<u16>>,
 }
 
 /// A console's columns and rows.
@@ -85,6 +95,8 @@ pub(crate) enum Reply {
     Exited(u32),
     /// The programs that outlived the command. It comes before the exit code.
     LeftRunning(Vec<String>),
+    /// What the command used. It comes before the exit code too.
+    Spent(Spending),
 }
 
 /// From the setup program to whoever started it.

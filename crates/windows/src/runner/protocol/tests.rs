@@ -32,7 +32,7 @@ fn start() -> impl Strategy<Value = Start> {
     let text = || vec(any::<u16>(), 0..20);
     let invocation =
         [text(), text(), text(), text()].prop_map(|[application, line, environment, directory]| {
-            Invocation { application, line, environment, directory }
+            Invocation { application, line, environment, directory, ..Invocation::default() }
         });
     let restriction = (principals(), vec(sid(), 0..4), sid())
         .prop_map(|(who, rules, run)| Restriction::new(&who, &rules, &run));
@@ -226,8 +226,12 @@ fn the_greeting_tells_another_release_from_another_program() {
 #[test]
 fn this_version_keeps_its_bytes() {
     let who = Principals { user: Sid::USERS, accounts: None };
+    let allowance = super::Allowance {
+        limits: [(hedgerow_policy::Resource::Disk, 7)].into(),
+        disks: vec![vec![9]],
+    };
     let start = Start {
-        invocation: Invocation { line: vec![300], ..Invocation::default() },
+        invocation: Invocation { line: vec![300], allowance, ..Invocation::default() },
         restriction: Restriction {
             sids: vec![Sid::EVERYONE],
             foreign_logons: Vec::new(),
@@ -250,8 +254,8 @@ fn this_version_keeps_its_bytes() {
     let fallbacks: hedgerow_backend::checkup::Fallbacks =
         [&crate::plan::departures::NO_PROFILE].into_iter().collect();
     let bytes = postcard::to_stdvec(&(VERSION, (who, fallbacks), orders, replies)).unwrap();
-    let expected = b"\x02\x0cS-1-5-32-545\0\x01\x0ano-profile\
-        \0\0\x01\xac\x02\0\0\x01\x07S-1-1-0\0\x01\x01\x03\x02\x07S-1-1-0\x01d\x01\x04\0\x01\x08\
+    let expected = b"\x03\x0cS-1-5-32-545\0\x01\x0ano-profile\
+        \0\0\x01\xac\x02\0\0\x01\x02\x07\x01\x01\x09\x01\x07S-1-1-0\0\x01\x01\x03\x02\x07S-1-1-0\x01d\x01\x04\0\x01\x08\
         \x01\x02\x04\x0c\x10\x01\x09\
         \x01\x06\x08\x02\x01\x03\x04\x01\x05\x01\x05\
         \0\x01\x01\x01a\x01b\x02\x06";

@@ -72,6 +72,14 @@ fn final_path(object: impl AsHandle) -> io::Result<PathBuf> {
     path_from(|buffer, size| unsafe { GetFinalPathNameByHandleW(handle, buffer, size, 0) })
 }
 
+/// `None` for a pipe or a console, where asking for a name could block.
+pub(crate) fn final_path_of_a_file(object: impl AsHandle) -> Option<PathBuf> {
+    use windows_sys::Win32::Storage::FileSystem::{FILE_TYPE_DISK, GetFileType};
+    // SAFETY: `object` keeps the handle open.
+    let kind = unsafe { GetFileType(object.as_handle().as_raw_handle()) };
+    (kind == FILE_TYPE_DISK).then(|| final_path(object).ok())?
+}
+
 /// For calls that return a length, or the size that they need, or zero.
 fn path_from(fill: impl Fn(*mut u16, u32) -> u32) -> io::Result<PathBuf> {
     let mut buffer = vec![0; 512];
