@@ -9,10 +9,10 @@ use std::sync::Arc;
 use hedgerow_backend::Description;
 use hedgerow_policy::{Access, Entry, Listing, Policy, Variables};
 
-use super::places::Places;
+use super::places::{Places, XDG_CACHE};
 use super::signs::Signs;
 use super::stand_in::StandIn;
-use super::table::{TOOLS, UNLISTED, XDG_CACHE};
+use super::table::{TOOLS, UNLISTED};
 use super::tool::{Moved, Sharing, Tool};
 
 /// Which folders the back end can layer.
@@ -174,6 +174,7 @@ impl Arrangement<'_> {
             Moved::Always => true,
             Moved::IfPresent => entry == Entry::Folder,
             Moved::IfAbsent => entry != Entry::Folder,
+            Moved::IfPresentAndUsed => entry == Entry::Folder && self.is_used(tool),
             Moved::IfUsed => self.is_used(tool),
             Moved::UnlessItHoldsARoot => paths.below(real).all(|rule| rule.access != Access::Write),
             Moved::ToDownload => {

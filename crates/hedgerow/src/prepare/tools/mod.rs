@@ -70,7 +70,7 @@ impl StandIns {
             {
                 progress(&format!("cannot mirror {}: {error}", shown(&stand_in.real)));
             }
-            if stand_in.tool.variable == table::PNPM_STORE.variable {
+            if stand_in.tool.variable == table::PNPM_STORE_VARIABLE {
                 self.pnpm_label.get_or_init(|| pnpm::Label::new(description, stand_in, &signs));
             }
         }

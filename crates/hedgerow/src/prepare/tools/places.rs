@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use hedgerow_policy::Variables;
 
+pub(super) const XDG_CACHE: &str = "XDG_CACHE_HOME";
+
 /// The caller's home and variables.
 pub(super) struct Places<'a> {
     pub(super) home: &'a Path,
@@ -39,7 +41,7 @@ impl Places<'_> {
     }
 
     pub(super) fn xdg(&self) -> PathBuf {
-        self.folder_or("XDG_CACHE_HOME", ".cache")
+        self.folder_or(XDG_CACHE, ".cache")
     }
 
     pub(super) fn xdg_data(&self) -> PathBuf {

@@ -63,6 +63,7 @@ pub(super) enum Moved {
     IfAbsent,
     /// The variable would disturb other tools.
     IfUsed,
+    IfPresentAndUsed,
     /// What the user has opened for writing must stay where tools look for it.
     UnlessItHoldsARoot,
     /// Once a command can download. Until then the real folder does, and spares a rebuild.
@@ -93,4 +94,9 @@ impl Tool {
     pub(super) fn real_folder(&self, places: &Places) -> PathBuf {
         places.folder(self.variable).unwrap_or_else(|| (self.usual)(places))
     }
+}
+
+/// Tools open these for writing, so a link to the user's would stop them.
+pub(super) fn is_lock(path: &[&str]) -> bool {
+    path.last().is_some_and(|name| name.ends_with(".lock") || *name == ".git")
 }

@@ -220,6 +220,8 @@ mod tests {
                 temp_stores: Vec::new(),
                 landlock,
                 takes_descriptors: true,
+                counts_processes: false,
+                counts_reservations: false,
             };
             let (rows, code) = (rows(&limits, supervision), program(rows(&limits, supervision)));
             for number in (0..500).chain([0x4000_0053, u32::MAX]) {
