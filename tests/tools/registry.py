@@ -8,7 +8,11 @@ import json
 import tarfile
 import threading
 import zipfile
+from collections.abc import Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Literal
+
+Files = Mapping[str, str | bytes]
 
 PORT = 7001
 URL = f"http://127.0.0.1:{PORT}"
@@ -16,11 +20,11 @@ URL = f"http://127.0.0.1:{PORT}"
 VERSIONS = {"old": "20.0.0", "new": "21.0.0", "later": "22.0.0"}
 
 
-def encoded(content):
+def encoded(content: str | bytes) -> bytes:
     return content if isinstance(content, bytes) else content.encode()
 
 
-def tarball(files, mode="w:gz"):
+def tarball(files: Files, mode: Literal["w", "w:gz", "w:xz"] = "w:gz") -> bytes:
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode=mode) as archive:
         for name, content in files.items():
@@ -30,7 +34,7 @@ def tarball(files, mode="w:gz"):
     return data.getvalue()
 
 
-def zipped(files):
+def zipped(files: Files) -> bytes:
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
         for name, text in files.items():
@@ -38,7 +42,7 @@ def zipped(files):
     return data.getvalue()
 
 
-def cargo(name):
+def cargo(name: str) -> Files:
     manifest = f'[package]\nname = "{name}"\nversion = "1.0.0"\nedition = "2021"\n'
     crate = tarball({f"{name}-1.0.0/Cargo.toml": manifest, f"{name}-1.0.0/src/lib.rs": ""})
     entry = {"name": name, "vers": "1.0.0", "deps": [], "features": {}}
@@ -51,13 +55,15 @@ def cargo(name):
     }
 
 
-def npm(name):
+def npm(name: str) -> Files:
     manifest = {"name": name, "version": "1.0.0"}
     files = {"package.json": json.dumps(manifest), "index.js": "", "bin/pnpm.js": ""}
     package = tarball({f"package/{path}": text for path, text in files.items()})
     integrity = "sha512-" + base64.b64encode(hashlib.sha512(package).digest()).decode()
     path = f"/npm/{name}/-/{name}-1.0.0.tgz"
-    versions = {"1.0.0": {**manifest, "dist": {"tarball": URL + path, "integrity": integrity}}}
+    versions: dict[str, Any] = {
+        "1.0.0": {**manifest, "dist": {"tarball": URL + path, "integrity": integrity}}
+    }
     versions["1.0.0"]["dist"]["shasum"] = hashlib.sha1(package).hexdigest()
     listing = {"name": name, "dist-tags": {"latest": "1.0.0"}, "versions": versions}
     listing["time"] = {"1.0.0": "2020-01-01T00:00:00Z"}
@@ -68,7 +74,7 @@ def npm(name):
     }
 
 
-def python(name):
+def python(name: str) -> Files:
     info, path = f"{name}-1.0.dist-info", f"/files/{name}-1.0-py3-none-any.whl"
     files = {
         f"{name}.py": "def main(): pass",
@@ -80,7 +86,7 @@ def python(name):
     return {f"/simple/{name}/": f'<a href="{path}">{path[7:]}</a>', path: zipped(files)}
 
 
-def go(name):
+def go(name: str) -> Files:
     module = f"example.com/{name}"
     manifest, top = f"module {module}\n", f"{module}@v1.0.0"
     return {
@@ -93,15 +99,16 @@ def go(name):
     }
 
 
-def maven(name):
+def maven(name: str) -> Files:
     path = f"/maven/demo/{name}/1/{name}-1"
     pom = f"""<project><modelVersion>4.0.0</modelVersion><groupId>demo</groupId>
         <artifactId>{name}</artifactId><version>1</version></project>"""
     files = {f"{path}.pom": pom.encode(), f"{path}.jar": zipped({f"{name}.txt": name})}
-    return files | {f"{path}.sha1": hashlib.sha1(data).hexdigest() for path, data in files.items()}
+    sums = {f"{path}.sha1": hashlib.sha1(data).hexdigest() for path, data in files.items()}
+    return {**files, **sums}
 
 
-def nuget(name):
+def nuget(name: str) -> Files:
     manifest = f"""<package><metadata><id>{name}</id><version>1.0.0</version>
         <authors>a</authors><description>a</description></metadata></package>"""
     resources = [{"@id": f"{URL}/nuget/", "@type": "PackageBaseAddress/3.0.0"}]
@@ -113,7 +120,7 @@ def nuget(name):
     }
 
 
-def gem(name):
+def gem(name: str) -> Files:
     manifest = f"""--- !ruby/object:Gem::Specification
 name: {name}
 version: !ruby/object:Gem::Version {{version: 1.0.0}}
@@ -134,7 +141,7 @@ specification_version: 4
     }
 
 
-def node(name):
+def node(name: str) -> Files:
     """A release of Node that only says its name."""
     version = f"v{VERSIONS.get(name)}"
     files = {f"node-{version}/bin/node": f"#!/bin/sh\necho {name}\n"}
@@ -160,12 +167,12 @@ PAGES = {
 BROWSER = zipped(dict.fromkeys(["ffmpeg-linux", "firefox/firefox", "pw_run.sh"], ""))
 
 
-def page(path):
+def page(path: str) -> bytes | None:
     return BROWSER if path.startswith("/playwright/") else PAGES.get(path)
 
 
 class Registry(BaseHTTPRequestHandler):
-    def do_HEAD(self):
+    def do_HEAD(self) -> None:
         self.send_response(200 if page(self.path) else 404)
         is_listing = self.path.startswith("/simple")
         self.send_header("Content-Type", "text/html" if is_listing else "application/json")
@@ -174,14 +181,14 @@ class Registry(BaseHTTPRequestHandler):
         self.send_header("Cache-Control", "max-age=3600")
         self.end_headers()
 
-    def do_GET(self):
+    def do_GET(self) -> None:
         self.do_HEAD()
         self.wfile.write(page(self.path) or b"")
 
-    def log_message(self, *_):
+    def log_message(self, *_: object) -> None:
         pass
 
 
-def serve():
+def serve() -> None:
     server = ThreadingHTTPServer(("127.0.0.1", PORT), Registry)
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -11,25 +11,25 @@ import unittest
 from pathlib import Path
 
 import registry
-from projects import PROJECTS
+from projects import PROJECTS, Project
 
 HEDGEROW = os.environ["SUBJECT"]
 BACKENDS = ["namespaces", "landlock"]
 ABOVE_HEDGEROWS_OWN = [".cache", ".local", ".local/state"]
 
 
-def setUpModule():
+def setUpModule() -> None:
     registry.serve()
 
 
-def search_path():
+def search_path() -> str:
     """Past the version managers, which look in the real home folder."""
     rust = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip()
     return f"{rust}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}"
 
 
 class User:
-    def __init__(self, backend, variables):
+    def __init__(self, backend: str, variables: dict[str, str]) -> None:
         self.backend = backend
         self.home = Path(os.environ["TOP"], "home")
         if self.home.exists():
@@ -40,9 +40,9 @@ class User:
         for name, value in variables.items():
             self.variables[name] = value.replace("~", str(self.home))
 
-    def files(self):
+    def files(self) -> dict[Path, object]:
         """Everything in the home folder that is neither the workspace's nor Hedgerow's."""
-        found = {}
+        found: dict[Path, object] = {}
         for folder, folders, names in os.walk(self.home):
             folders[:] = [name for name in folders if name not in ("work", "hedgerow")]
             for path in (Path(folder, name) for name in names + folders):
@@ -56,7 +56,7 @@ class User:
                     found[path] = facts.st_mode
         return found
 
-    def bare(self, script, *prefix):
+    def bare(self, script: str, *prefix: str | Path) -> None:
         done = subprocess.run(
             [*prefix, "bash", "-exc", script],
             cwd=self.workspace,
@@ -70,7 +70,7 @@ class User:
         )
         assert done.returncode == 0, f"{prefix[1:] or 'bare'}\n{done.stdout[-3000:]}"
 
-    def confined(self, script, *, online):
+    def confined(self, script: str, *, online: bool) -> None:
         before, report = self.files(), self.home.with_suffix(".json")
         network = ["--host-port", str(registry.PORT)] if online else ["--env", "OFFLINE=1"]
         self.bare(script, HEDGEROW, "run", "--backend", self.backend, "--report", report, *network)
@@ -81,11 +81,11 @@ class User:
         assert not refused, f"{script}\n{refused}"
 
 
-def alternate(project, backend):
+def alternate(project: Project, backend: str) -> User:
     user = User(backend, project.variables)
     packages = []
 
-    def adding(package):
+    def adding(package: str) -> str:
         packages.append(package)
         user.variables.update(P=package, ALL=" ".join(packages))
         return project.add
@@ -113,7 +113,7 @@ def alternate(project, backend):
 
 
 class Projects(unittest.TestCase):
-    def test_what_the_user_clears_is_downloaded_again(self):
+    def test_what_the_user_clears_is_downloaded_again(self) -> None:
         for backend in BACKENDS:
             for tool, cache in [("npm", ".npm/_cacache"), ("uv", ".cache/uv")]:
                 with self.subTest(f"{tool} on {backend}"):
@@ -122,7 +122,7 @@ class Projects(unittest.TestCase):
                     user.bare(f"rm -rf ~/{cache}")
                     user.confined(f"{project.restore}\n{project.test}", online=True)
 
-    def test_logins_that_are_only_looked_for(self):
+    def test_logins_that_are_only_looked_for(self) -> None:
         for backend in BACKENDS:
             with self.subTest(backend):
                 user = User(backend, {"GH_NO_UPDATE_NOTIFIER": "1", "GH_TELEMETRY": "0"})
@@ -131,7 +131,7 @@ class Projects(unittest.TestCase):
                     gh auth token -h example.com""")
                 user.confined("gh --version; ! gh auth token -h example.com", online=False)
 
-    def test_chromium(self):
+    def test_chromium(self) -> None:
         for backend in BACKENDS:
             with self.subTest(backend):
                 user = User(backend, {})
@@ -142,8 +142,8 @@ class Projects(unittest.TestCase):
                 user.confined(script, online=False)
 
 
-def add_test(tool, backend):
-    def test(case):
+def add_test(tool: str, backend: str) -> None:
+    def test(case: Projects) -> None:
         if tool == "pyenv" and not shutil.which(tool):
             case.skipTest("pyenv is not installed, and Debian 12 has no package of it")
         alternate(PROJECTS[tool], backend)
