@@ -26,7 +26,7 @@ conda_file() {
 
 # project_needs NAME...: the names are those of the tests.
 project_needs() {
-  debian_packages git iproute2
+  debian_packages git iproute2 procps
   command -v npm >/dev/null || debian_packages npm
   local name
   for name; do

@@ -157,9 +157,9 @@ PROJECTS = {
                 url = '{URL}/maven'; allowInsecureProtocol = true }}" >build.gradle""",
         """echo "dependencies { implementation 'demo:$P:1' }" >>build.gradle; gradle jar""",
         "rm -r build; gradle ${OFFLINE:+--offline} jar",
-        "ls build/libs/work.jar",
-        # With its own options as the daemon's, Gradle starts no second Java.
-        {"GRADLE_OPTS": "-Dorg.gradle.daemon=false -Xmx512m -XX:MaxMetaspaceSize=384m"},
+        # Its daemon goes on writing for a moment after the build.
+        "ls build/libs/work.jar; while pgrep -x java; do sleep 0.2; done",
+        {"GRADLE_OPTS": "-Dorg.gradle.daemon=false"},
     ),
     "maven": Project(
         f"""mkdir -p ~/.m2; echo '{REPOSITORIES}' >~/.m2/settings.xml; echo '{POM}' >pom.xml
