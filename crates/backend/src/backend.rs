@@ -75,6 +75,11 @@ pub trait Backend: Send + Sync {
         None
     }
 
+    /// How to get another back end, for a user whose self-check of this one has failed.
+    fn alternative(&self) -> Option<&'static str> {
+        None
+    }
+
     /// What `hedgerow doctor` should say about this machine.
     fn findings(&self, _policy: &Policy) -> Result<Vec<Finding>> {
         Ok(Vec::new())

@@ -64,7 +64,7 @@ impl Backend for RestrictedToken {
     }
 
     fn try_tools(&self, like: &Description, fallbacks: &Fallbacks) -> Result<Vec<Trial>> {
-        launch::try_tools(like, fallbacks)
+        launch::try_tools(launch::start::launch_for, like, fallbacks)
     }
 
     fn remedy_for_exit(&self, code: i32) -> Option<&'static str> {

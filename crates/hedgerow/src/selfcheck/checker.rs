@@ -55,7 +55,15 @@ impl Checker<'_> {
             record::remember(&measurement, state, circumstances)?;
             measurement.verdict().map(|()| Record::of(&measurement, circumstances))
         };
-        let Record { fallbacks, results, .. } = recall().map_or_else(check, Ok)?;
+        let with_alternative = |error: Error| match self.checked.alternative() {
+            Some(other) if !error.remedy().contains(other) => {
+                let remedy = format!("{other}; or {}", error.remedy());
+                error.with_remedy(remedy)
+            }
+            _ => error,
+        };
+        let Record { fallbacks, results, .. } =
+            recall().map_or_else(check, Ok).map_err(with_alternative)?;
 
         // The back end knows nothing of these gaps, and `strict` must refuse before it starts.
         let mut proven = Guarantees::enforced();

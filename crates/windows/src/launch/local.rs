@@ -31,7 +31,14 @@ pub(crate) enum Console {
     Own,
 }
 
-/// What confines a command.
+impl Console {
+    /// This process's, if it has one.
+    pub(crate) fn usual() -> Self {
+        if console::is_attached() { Self::Shared } else { Self::Own }
+    }
+}
+
+/// The restricted token that confines a command.
 #[derive(Clone, Copy)]
 pub(crate) struct Limits<'a> {
     pub(crate) restriction: &'a Restriction,
@@ -62,6 +69,25 @@ impl Local {
     ) -> Result<Self> {
         let token = limits.map(|limits| Token::restricted(limits.restriction)).transpose();
         let token = token.map_err(failed("make the restricted token"))?;
+        let create = |startup: Startup, job: &Job| {
+            let desktop = limits.map(|limits| limits.desktop);
+            let startup = Startup { token: token.as_ref(), desktop, ..startup };
+            match limits.is_some_and(|limits| limits.leaves_outer_jobs) {
+                true => startup.start_apart(invocation, job),
+                false => Startup { job: Some(job), ..startup }.start(invocation),
+            }
+        };
+        Self::start_by(create, limits.is_some(), invocation, streams, console)
+    }
+
+    /// `create` adds what confines the command to its streams and console, and starts it in the job.
+    pub(crate) fn start_by(
+        create: impl FnOnce(Startup, &Job) -> io::Result<Process>,
+        is_confined: bool,
+        invocation: &Invocation,
+        streams: [Option<BorrowedHandle>; 3],
+        console: Console,
+    ) -> Result<Self> {
         let job = Arc::new(Job::new().map_err(failed("make the command's job"))?);
         let warden = Warden::new(&job, &invocation.allowance, &streams[1..]);
         let warden = warden.map_err(failed("limit the command's job"))?;
@@ -71,18 +97,8 @@ impl Local {
             Console::Pseudo(console) => (Some(console), 0),
             Console::Own => (None, CREATE_NO_WINDOW),
         };
-        let startup = Startup {
-            token: token.as_ref(),
-            desktop: limits.map(|limits| limits.desktop),
-            job: None,
-            streams,
-            console: console.as_ref(),
-            flags,
-        };
-        let process = match limits.is_some_and(|limits| limits.leaves_outer_jobs) {
-            true => startup.start_apart(invocation, &job),
-            false => Startup { job: Some(&job), ..startup }.start(invocation),
-        };
+        let startup = Startup { streams, console: console.as_ref(), flags, ..Startup::default() };
+        let process = create(startup, &job);
         Ok(Self {
             process: process.map_err(|error| unstartable(invocation, error))?,
             job,
@@ -90,7 +106,7 @@ impl Local {
             frozen: Mutex::default(),
             console: console.into(),
             is_on_shared_console,
-            can_type: limits.is_some() && is_on_shared_console,
+            can_type: is_confined && is_on_shared_console,
             left_running: OnceLock::new(),
         })
     }

@@ -8,12 +8,12 @@ mod ports;
 mod probes;
 pub(crate) mod program;
 mod relay;
-mod session;
+pub(crate) mod session;
 mod setup;
-mod start;
-mod tools;
+pub(crate) mod start;
+pub(crate) mod tools;
 pub(crate) mod tree;
-mod trials;
+pub(crate) mod trials;
 
 pub(crate) use doctor::{inspect, repair};
 use hedgerow_backend::{Description, Outline};

@@ -4,8 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use hedgerow_backend::Description;
 use hedgerow_policy::text::{printable, shown};
-use hedgerow_policy::{Error, ErrorKind, Result};
+use hedgerow_policy::{BackendName, Error, ErrorKind, Result};
 
 use crate::command_line;
 use crate::plan::environment::{DEFAULT_EXTENSIONS, Environment};
@@ -79,9 +80,24 @@ pub(super) fn find(program: &OsStr, environment: &Environment, folder: &Path) ->
     }
 }
 
-/// MSYS2 and Cygwin grant their signal pipe and shared memory to the user alone, whose SID cannot
-/// be a restricting one. So under the unelevated token their programs die as they start.
-pub(super) fn refuse_msys(program: &Path) -> Result<()> {
+/// How to start the described program. `breaks_msys` is the back end, if it is one that does.
+pub(crate) fn described(
+    description: &Description,
+    mut environment: Environment,
+    breaks_msys: Option<BackendName>,
+) -> Result<Invocation> {
+    let found = find(&description.program, &environment, &description.current_dir)?;
+    if found.file_name().is_some_and(|name| name.eq_ignore_ascii_case("powershell.exe")) {
+        environment.leave_out_newer_modules();
+    }
+    breaks_msys.map_or(Ok(()), |backend| refuse_msys(&found, backend))?;
+    let plain = invocation(&found, &description.arguments, &environment, &description.current_dir)?;
+    Ok(Invocation { allowance: super::budget::allowance(description), ..plain })
+}
+
+/// MSYS2 and Cygwin grant their signal pipe and shared memory to the user alone. So their programs
+/// die as they start, unless that user is a sandbox account.
+fn refuse_msys(program: &Path, backend: BackendName) -> Result<()> {
     // Git's `bin\bash.exe` only starts the real one.
     let real = program.parent().filter(|folder| folder.ends_with("bin")).and_then(|folder| {
         Some(folder.with_file_name("usr").join("bin").join(program.file_name()?))
@@ -91,10 +107,10 @@ pub(super) fn refuse_msys(program: &Path) -> Result<()> {
     }
     Err(Error::refused(
         format!(
-            "{} is an MSYS or Cygwin program, and those cannot create their pipes and shared memory under the unelevated back end",
+            "{} is an MSYS or Cygwin program, and those cannot create their pipes and shared memory under the {backend} back end",
             shown(program)
         ),
-        "run `hedgerow setup` and drop --backend unelevated, or use PowerShell or cmd",
+        "run `hedgerow setup` and use the elevated back end, or use PowerShell or cmd",
     ))
 }
 

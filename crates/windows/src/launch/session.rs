@@ -29,7 +29,7 @@ pub(super) fn installation_of(user: Sid) -> Result<Installation> {
     Ok(Installation::new(&program_files.map_err(failed("find Program Files"))?, user))
 }
 
-pub(super) fn current_user() -> Result<Sid> {
+pub(crate) fn current_user() -> Result<Sid> {
     Token::own().and_then(|token| token.user()).map_err(failed("find out who you are"))
 }
 

@@ -15,7 +15,7 @@ use hedgerow_policy::{Folders, Result};
 use super::local::{Console, Limits, Local, unseen_console};
 use super::session::{self, Session};
 use super::tree::{Audience, Command, supervise};
-use super::{budget, elevated, ports, program};
+use super::{elevated, ports, program};
 use crate::acl::manager::Prepared;
 use crate::file_system::{FileSystem, cannot};
 use crate::plan::departures::{NO_LOGON_SID, PSEUDO_CONSOLE, departures};
@@ -39,13 +39,12 @@ pub(crate) fn launch(request: Request, fallbacks: &Fallbacks) -> Result<Launched
     launch_for(request, fallbacks, Audience::AsStreamsSay)
 }
 
-pub(super) fn launch_for(
+pub(crate) fn launch_for(
     mut request: Request,
     fallbacks: &Fallbacks,
     audience: Audience,
 ) -> Result<Launched> {
-    let streams = streams(std::mem::take(&mut request.streams));
-    let streams = streams.map_err(failed("open the command's streams"))?;
+    let streams = streams(std::mem::take(&mut request.streams))?;
     let description = &request.description;
     let (policy, session) = (&*description.policy, Session::open()?);
     let backend = session.backend(policy.backend)?;
@@ -67,21 +66,9 @@ pub(super) fn launch_for(
     };
     let mut variables = description.environment.clone();
     request.listen(listener, &mut variables)?;
-    let mut environment = session::environment(&plan, backend, &variables);
-    let found = program::find(&description.program, &environment, &description.current_dir)?;
-    if found.file_name().is_some_and(|name| name.eq_ignore_ascii_case("powershell.exe")) {
-        environment.leave_out_newer_modules();
-    }
-    if !plan.is_elevated && !plan.is_full_access() {
-        program::refuse_msys(&found)?;
-    }
-    let mut invocation = program::invocation(
-        &found,
-        &description.arguments,
-        &environment,
-        &description.current_dir,
-    )?;
-    invocation.allowance = budget::allowance(description);
+    let environment = session::environment(&plan, backend, &variables);
+    let breaks_msys = (!plan.is_elevated && !plan.is_full_access()).then_some(backend);
+    let invocation = program::described(description, environment, breaks_msys)?;
     let terms = (description.timeout, request.denials.clone(), request.meter.clone());
     if policy.is_unconfined() {
         let command = start_unconfined(&invocation, &streams)?;
@@ -193,12 +180,11 @@ impl Stage {
     }
 }
 
-pub(super) fn start_unconfined(
+pub(crate) fn start_unconfined(
     invocation: &Invocation,
     streams: &[File; 3],
 ) -> Result<Box<dyn Command>> {
-    let console = if console::is_attached() { Console::Shared } else { Console::Own };
-    start_here(invocation, None, streams, console)
+    start_here(invocation, None, streams, Console::usual())
 }
 
 fn start_here(
@@ -212,11 +198,16 @@ fn start_here(
 }
 
 /// Fills in the caller's own streams. A program with no console may have none.
-fn streams([input, output, errors]: [Option<File>; 3]) -> io::Result<[File; 3]> {
-    let or_own = |given: Option<File>, own: BorrowedHandle| match given {
-        Some(file) => Ok(file),
-        None if own.as_raw_handle().is_null() => File::options().read(true).write(true).open("NUL"),
-        None => own.try_clone_to_owned().map(File::from),
+pub(crate) fn streams([input, output, errors]: [Option<File>; 3]) -> Result<[File; 3]> {
+    let or_own = |given: Option<File>, own: BorrowedHandle| {
+        let stream = match given {
+            Some(file) => Ok(file),
+            None if own.as_raw_handle().is_null() => {
+                File::options().read(true).write(true).open("NUL")
+            }
+            None => own.try_clone_to_owned().map(File::from),
+        };
+        stream.map_err(failed("open the command's streams"))
     };
     Ok([
         or_own(input, io::stdin().as_handle())?,

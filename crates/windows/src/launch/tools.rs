@@ -8,14 +8,15 @@ use hedgerow_backend::checkup::{Fallbacks, Trial};
 use hedgerow_policy::{BackendName, Mode, Policy, Result, Use, real_path};
 
 use super::program;
+use super::start::launch_for;
 use super::tree::Audience;
-use super::trials::Task;
+use super::trials::{Launcher, Task, try_in_turn};
 use crate::plan::departures::probe;
 use crate::plan::environment::Environment;
 use crate::plumbing::failed;
 use crate::win32::system;
 
-const START_A_CHILD: &[&str] = &[
+pub(crate) const START_A_CHILD: &[&str] = &[
     "-NoProfile",
     "-NonInteractive",
     "-Command",
@@ -59,18 +60,16 @@ pub(crate) fn try_programs(like: &Description, fallbacks: &Fallbacks) -> Result<
         tasks.push(Task::new(probe::GIT_BASH, bash, FORK_AND_PIPE));
         tasks.push(Task::new(probe::SCRIPT, powershell, RUN_A_LOCAL_SCRIPT));
     }
-    let mut trials: Vec<Trial> = Vec::new();
-    for task in tasks {
-        if !trials.iter().any(Trial::has_failed) {
-            trials.push(task.try_under(like, fallbacks)?);
-        }
-    }
-    Ok(trials)
+    try_in_turn(tasks, launch_for, like, fallbacks)
 }
 
 /// Tries each shell and tool that is installed. They run in a folder of their own, so that the
 /// workspace needs no grant.
-pub(crate) fn try_tools(like: &Description, fallbacks: &Fallbacks) -> Result<Vec<Trial>> {
+pub(crate) fn try_tools(
+    launch: Launcher,
+    like: &Description,
+    fallbacks: &Fallbacks,
+) -> Result<Vec<Trial>> {
     let policy = &*like.policy;
     let folder = [&policy.cache, &policy.temp].into_iter().try_for_each(fs::create_dir_all);
     let folder = folder.and_then(|()| tempfile::tempdir_in(&policy.temp));
@@ -84,7 +83,7 @@ pub(crate) fn try_tools(like: &Description, fallbacks: &Fallbacks) -> Result<Vec
         ..Description::new(policy.for_trials(folder.path().to_owned()))
     };
     let try_one = |task: Task| {
-        let tried = task.try_under(&like, fallbacks);
+        let tried = task.try_under(launch, &like, fallbacks);
         tried.unwrap_or_else(|refusal| task.failure(None, refusal.reason(), refusal.remedy()))
     };
     Ok(tools(&environment, folder.path()).into_iter().map(try_one).collect())

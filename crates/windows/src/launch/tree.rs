@@ -28,7 +28,7 @@ pub(crate) trait Command: Send + Sync {
 
 /// Who watches a command.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Audience {
+pub(crate) enum Audience {
     /// The user, if one of its streams is their console.
     AsStreamsSay,
     /// Nobody, but it gets a pseudo-console all the same, so that the self-check can try one.
@@ -55,7 +55,7 @@ struct Run {
 
 /// Keeps the time limit, notes in `log` what had to be ended and in `meter` what was used, and
 /// calls `clear_up` before anyone hears of the end.
-pub(super) fn supervise(
+pub(crate) fn supervise(
     command: Box<dyn Command>,
     (limit, log, meter): (Option<Duration>, DenialLog, Meter),
     clear_up: impl FnOnce() + Send + 'static,

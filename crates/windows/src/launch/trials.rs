@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hedgerow_backend::checkup::{Fallbacks, Trial, TrialOutcome};
-use hedgerow_backend::{Description, Request};
+use hedgerow_backend::{Description, Launched, Request};
 use hedgerow_policy::{BackendName, DenialLog, ErrorKind, Policy, Result};
 
 use super::program;
-use super::start::{launch_for, start_unconfined};
+use super::start::start_unconfined;
 use super::tree::Audience;
 use crate::plan::environment::Environment;
 use crate::plumbing::failed;
@@ -22,8 +22,27 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 const SCRIPT: (&str, &str) = ("trial.ps1", "exit 0\r\n");
 const LONGEST_QUOTE: usize = 400;
 
+/// How a back end starts a confined command.
+pub(crate) type Launcher = fn(Request, &Fallbacks, Audience) -> Result<Launched>;
+
+/// Tries `tasks` until one fails.
+pub(crate) fn try_in_turn(
+    tasks: impl IntoIterator<Item = Task>,
+    launch: Launcher,
+    like: &Description,
+    fallbacks: &Fallbacks,
+) -> Result<Vec<Trial>> {
+    let mut trials: Vec<Trial> = Vec::new();
+    for task in tasks {
+        if !trials.iter().any(Trial::has_failed) {
+            trials.push(task.try_under(launch, like, fallbacks)?);
+        }
+    }
+    Ok(trials)
+}
+
 /// A program, and something to do that it is known to find hard when confined.
-pub(super) struct Task {
+pub(crate) struct Task {
     pub(super) name: &'static str,
     /// `None` where it is not installed.
     pub(super) program: Option<PathBuf>,
@@ -37,7 +56,7 @@ pub(super) struct Task {
 type Ended = (Option<i32>, String);
 
 impl Task {
-    pub(super) fn new(
+    pub(crate) fn new(
         name: &'static str,
         program: Option<PathBuf>,
         arguments: &'static [&'static str],
@@ -47,12 +66,17 @@ impl Task {
 
     /// Fails only where Hedgerow refuses to start it. The control runs with `like`'s `PATH`, so
     /// that must name no folder that commands can write to.
-    pub(super) fn try_under(&self, like: &Description, fallbacks: &Fallbacks) -> Result<Trial> {
+    pub(super) fn try_under(
+        &self,
+        launch: Launcher,
+        like: &Description,
+        fallbacks: &Fallbacks,
+    ) -> Result<Trial> {
         let Some(program) = self.program.as_deref().filter(|program| program.is_file()) else {
             let detail = "not installed, or only from the Microsoft Store";
             return Ok(self.trial(TrialOutcome::NotInstalled, None, detail, None));
         };
-        let (code, cause, remedy) = match self.run_confined(program, like, fallbacks) {
+        let (code, cause, remedy) = match self.run_confined(launch, program, like, fallbacks) {
             Ok((Some(0), _)) => {
                 return Ok(self.trial(TrialOutcome::Works, Some(0), "works confined", None));
             }
@@ -93,6 +117,7 @@ impl Task {
 
     fn run_confined(
         &self,
+        launch: Launcher,
         program: &Path,
         like: &Description,
         fallbacks: &Fallbacks,
@@ -106,7 +131,7 @@ impl Task {
         };
         let streams = streams.map(Some);
         let request = Request { streams, ..Request::new(description, DenialLog::default(), None) };
-        let ending = launch_for(request, fallbacks, self.audience)?.tree.wait()?;
+        let ending = launch(request, fallbacks, self.audience)?.tree.wait()?;
         let mut bytes = Vec::new();
         let heard = said.rewind().and_then(|()| said.take(1 << 16).read_to_end(&mut bytes));
         heard.map_err(failed("collect a trial's output"))?;

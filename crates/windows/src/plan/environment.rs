@@ -68,7 +68,7 @@ impl Environment {
         self.set("PSModulePath", older.collect::<Vec<_>>().join(";"));
     }
 
-    fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
+    pub(crate) fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
         if self.get(name).is_none() {
             self.set(name, value);
         }

@@ -9,7 +9,7 @@ use hedgerow_policy::{Error, Result};
 use windows_sys::Wdk::Storage::FileSystem::NtOpenDirectoryObject;
 use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::Security::{
-    DACL_SECURITY_INFORMATION, GetUserObjectSecurity, SetUserObjectSecurity,
+    DACL_SECURITY_INFORMATION, GetUserObjectSecurity, SECURITY_ATTRIBUTES, SetUserObjectSecurity,
 };
 use windows_sys::Win32::Storage::FileSystem::{READ_CONTROL, WRITE_DAC};
 use windows_sys::Win32::System::RemoteDesktop::ProcessIdToSessionId;
@@ -47,16 +47,24 @@ unsafe impl Sync for Desktop {}
 
 impl Desktop {
     pub(crate) fn new(name: &str, descriptor: &Descriptor) -> io::Result<Self> {
+        // SAFETY: the attributes point to a whole descriptor while they are lent.
+        objects::with_attributes(descriptor, |lent| unsafe { Self::with_attributes(name, lent) })
+    }
+
+    /// # Safety
+    /// `attributes` point to a whole security descriptor.
+    pub(crate) unsafe fn with_attributes(
+        name: &str,
+        attributes: &SECURITY_ATTRIBUTES,
+    ) -> io::Result<Self> {
         let (full_name, name) = (format!(r"{}\{name}", station_name()?), wide(name)?);
-        objects::with_attributes(descriptor, |attributes| {
-            // SAFETY: the name is terminated, the reserved pointers are null, and `attributes`
-            // is borrowed for the call.
-            let handle = unsafe {
-                CreateDesktopW(name.as_ptr(), null(), null(), 0, ALL_OF_A_DESKTOP, attributes)
-            };
-            check((!handle.is_null()).into())?;
-            Ok(Self { handle, name: full_name })
-        })
+        // SAFETY: the name is terminated, the reserved pointers are null, and the caller answers
+        // for `attributes`.
+        let handle = unsafe {
+            CreateDesktopW(name.as_ptr(), null(), null(), 0, ALL_OF_A_DESKTOP, attributes)
+        };
+        check((!handle.is_null()).into())?;
+        Ok(Self { handle, name: full_name })
     }
 }
 

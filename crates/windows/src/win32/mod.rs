@@ -57,12 +57,12 @@ fn terminated(units: &[u16]) -> io::Result<Vec<u16>> {
 }
 
 /// `text` in UTF-16, with a terminator.
-fn wide(text: impl AsRef<OsStr>) -> io::Result<Vec<u16>> {
+pub(crate) fn wide(text: impl AsRef<OsStr>) -> io::Result<Vec<u16>> {
     terminated(&units(text))
 }
 
 /// What `buffer` holds up to its first terminator.
-fn text_in(buffer: &[u16]) -> OsString {
+pub(crate) fn text_in(buffer: &[u16]) -> OsString {
     OsString::from_wide(buffer.split(|&unit| unit == 0).next().unwrap_or_default())
 }
 
@@ -86,16 +86,16 @@ unsafe fn sid_at(sid: PSID) -> io::Result<Sid> {
 }
 
 /// For calls that return zero and set the last error.
-fn check(succeeded: BOOL) -> io::Result<()> {
+pub(crate) fn check(succeeded: BOOL) -> io::Result<()> {
     if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 /// For calls that return their error.
-fn check_code(code: u32) -> io::Result<()> {
+pub(crate) fn check_code(code: u32) -> io::Result<()> {
     if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code.cast_signed())) }
 }
 
-fn check_result(result: HRESULT) -> io::Result<()> {
+pub(crate) fn check_result(result: HRESULT) -> io::Result<()> {
     if result >= 0 { Ok(()) } else { Err(error_of(result)) }
 }
 
@@ -110,7 +110,7 @@ fn check_status(status: NTSTATUS) -> io::Result<()> {
     if status >= 0 { Ok(()) } else { check_code(unsafe { RtlNtStatusToDosError(status) }) }
 }
 
-fn is_any_of(error: &io::Error, codes: &[u32]) -> bool {
+pub(crate) fn is_any_of(error: &io::Error, codes: &[u32]) -> bool {
     error.raw_os_error().is_some_and(|code| codes.contains(&code.cast_unsigned()))
 }
 

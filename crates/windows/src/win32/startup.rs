@@ -69,7 +69,7 @@ impl Strings {
 struct Attributes(Buffer);
 
 impl Attributes {
-    const MOST: u32 = 3;
+    const MOST: u32 = 4;
 
     fn new() -> io::Result<Self> {
         let mut size = 0;
@@ -101,6 +101,21 @@ impl Drop for Attributes {
     }
 }
 
+/// An attribute of a new process that takes a handle.
+#[derive(Clone, Copy)]
+pub(crate) struct Attribute<'a> {
+    number: u32,
+    value: &'a HANDLE,
+}
+
+impl<'a> Attribute<'a> {
+    /// # Safety
+    /// The attribute `number` calls for a pointer to a handle of the kind that `value` is.
+    pub(crate) unsafe fn new(number: u32, value: &'a HANDLE) -> Self {
+        Self { number, value }
+    }
+}
+
 /// How to start a process. It inherits no handle but its streams.
 #[derive(Default)]
 pub(crate) struct Startup<'a> {
@@ -110,6 +125,7 @@ pub(crate) struct Startup<'a> {
     /// An absent one leads to `console`.
     pub(crate) streams: [Option<BorrowedHandle<'a>>; 3],
     pub(crate) console: Option<&'a PseudoConsole>,
+    pub(crate) attribute: Option<Attribute<'a>>,
     pub(crate) flags: u32,
 }
 
@@ -120,15 +136,21 @@ impl Startup<'_> {
 
     /// Starts it outside this process's jobs if they allow that, and in `job` before it runs.
     pub(crate) fn start_apart(&self, invocation: &Invocation, job: &Job) -> io::Result<Process> {
-        let (process, thread) =
-            match self.create(invocation, CREATE_SUSPENDED | CREATE_BREAKAWAY_FROM_JOB) {
-                Err(error) if is_any_of(&error, &[ERROR_ACCESS_DENIED]) => {
-                    self.create(invocation, CREATE_SUSPENDED)?
-                }
-                created => created?,
-            };
-        job.adopt(&process).inspect_err(|_| process.kill())?;
-        resume(process, &thread)
+        match self.create(invocation, CREATE_SUSPENDED | CREATE_BREAKAWAY_FROM_JOB) {
+            Err(error) if is_any_of(&error, &[ERROR_ACCESS_DENIED]) => {
+                self.start_then_join(invocation, job)
+            }
+            created => join(created?, job),
+        }
+    }
+
+    /// Starts it suspended, and puts it in `job` before it runs.
+    pub(crate) fn start_then_join(
+        &self,
+        invocation: &Invocation,
+        job: &Job,
+    ) -> io::Result<Process> {
+        join(self.create(invocation, CREATE_SUSPENDED)?, job)
     }
 
     /// The process, and its first thread.
@@ -156,6 +178,12 @@ impl Startup<'_> {
             // SAFETY: this one takes the console itself in place of a pointer; `self` borrows it.
             unsafe {
                 attributes.set(PROC_THREAD_ATTRIBUTE_PSEUDOCONSOLE, value, size_of_val(&value))
+            }?;
+        }
+        if let Some(Attribute { number, value }) = self.attribute {
+            // SAFETY: its maker answers for the kind of value, and `self` borrows that.
+            unsafe {
+                attributes.set(number, std::ptr::from_ref(value).cast(), size_of_val(value))
             }?;
         }
         let startup = STARTUPINFOEXW {
@@ -213,6 +241,11 @@ unsafe fn taken(made: PROCESS_INFORMATION) -> io::Result<(Process, OwnedHandle)>
     // SAFETY: the caller gives them up.
     let (process, thread) = unsafe { (owned(made.hProcess), owned(made.hThread)) };
     Ok((Process(process?), thread?))
+}
+
+fn join((process, thread): (Process, OwnedHandle), job: &Job) -> io::Result<Process> {
+    job.adopt(&process).inspect_err(|_| process.kill())?;
+    resume(process, &thread)
 }
 
 fn resume(process: Process, thread: &OwnedHandle) -> io::Result<Process> {
