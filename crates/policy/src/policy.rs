@@ -107,6 +107,8 @@ words! {
         Landlock = "landlock",
         /// Windows after `hedgerow setup`: separate accounts and firewall rules.
         Elevated = "elevated",
+        /// Recent Windows 11, with no setup: a process security environment.
+        Container = "container",
         /// Windows without an administrator: a write-restricted token.
         Unelevated = "unelevated",
         /// macOS: a Seatbelt profile.

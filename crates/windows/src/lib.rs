@@ -1,7 +1,8 @@
-//! Hedgerow's two Windows back ends. Internal: embed the `hedgerow` crate instead.
+//! Hedgerow's Windows back ends. Internal: embed the `hedgerow` crate instead.
 //!
 //! `plan`, `acl` and `setup` are portable, and reach the machine only through two
 //! traits. `win32` implements those and wraps every other call; `launch` puts them together.
+//! `container` has parts of each kind of its own, and shares `launch`'s streams, console and job.
 
 #![cfg_attr(not(windows), allow(dead_code, reason = "only plans are made on other systems"))]
 
@@ -10,6 +11,7 @@ mod acl;
 pub mod administrator;
 mod backend;
 mod command_line;
+mod container;
 mod file_system;
 #[cfg(windows)]
 mod launch;
@@ -26,6 +28,7 @@ mod setup;
 mod win32;
 
 pub use backend::RestrictedToken;
+pub use container::Container;
 #[cfg(windows)]
 pub use launch::{
     Administration, Decoy, PROBES, administer, grant_reading, leave_interrupts_to_the_command,
