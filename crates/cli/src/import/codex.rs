@@ -98,8 +98,8 @@ pub(super) fn translate(text: &str, import: &mut Import) -> Result<()> {
         import.settings.backend = config.windows.sandbox.and_then(|sandbox| match sandbox {
             // Hedgerow's lets a command delete files, which takes a choice of its own.
             WindowsSandbox::Unelevated => None,
-            // The nearest to an AppContainer: it too limits reads and the network.
-            WindowsSandbox::Elevated | WindowsSandbox::Mxc => Some(Backend::Elevated),
+            WindowsSandbox::Elevated => Some(Backend::Elevated),
+            WindowsSandbox::Mxc => Some(Backend::Container),
         });
     }
     config.shell_environment_policy.apply(import)?;
