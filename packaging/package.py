@@ -35,6 +35,7 @@ COMPLETIONS = {
 # Each target's name to Node, and to pip.
 PLATFORMS = {
     "aarch64-apple-darwin": ("darwin-arm64", "macosx_11_0_arm64"),
+    "aarch64-pc-windows-msvc": ("win32-arm64", "win_arm64"),
     "aarch64-unknown-linux-gnu": ("linux-arm64", "manylinux_2_{glibc}_aarch64"),
     "x86_64-apple-darwin": ("darwin-x64", "macosx_10_12_x86_64"),
     "x86_64-pc-windows-gnu": ("win32-x64", "win_amd64"),

@@ -171,3 +171,22 @@ jobs:
       - name: Lint the scripts
         if: ${{ !cancelled() }}
         run: Invoke-ScriptAnalyzer .ci -EnableExit
+
+  # Of GitHub's runners, only this one has the process security environment.
+  windows-container:
+    runs-on: windows-11-arm
+    timeout-minutes: 40
+    defaults:
+      run:
+        shell: pwsh
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install $env:RUSTUP_TOOLCHAIN --profile minimal
+      - run: cargo build --locked --package hedgerow-cli
+      - name: With no setup, check the diagnosis and do real work
+        run: |
+          $hedgerow = Resolve-Path target\debug\hedgerow.exe
+          Set-Location $env:RUNNER_TEMP
+          pwsh -NoProfile -File "$env:GITHUB_WORKSPACE\.ci\windows-container.ps1" $hedgerow

@@ -20,6 +20,7 @@ jobs:
           - { target: x86_64-apple-darwin, runner: macos-15-intel }
           - { target: aarch64-apple-darwin, runner: macos-15 }
           - { target: x86_64-pc-windows-msvc, runner: windows-2022 }
+          - { target: aarch64-pc-windows-msvc, runner: windows-11-arm }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 30
     defaults:
@@ -29,6 +30,7 @@ jobs:
       TARGET: ${{ matrix.target }}
       RUSTUP_TOOLCHAIN: "1.95"
       CARGO_TARGET_X86_64_PC_WINDOWS_MSVC_RUSTFLAGS: -C target-feature=+crt-static
+      CARGO_TARGET_AARCH64_PC_WINDOWS_MSVC_RUSTFLAGS: -C target-feature=+crt-static
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
@@ -39,6 +41,9 @@ jobs:
       - name: Try each guarantee on this system
         if: runner.os != 'Windows'
         run: built/bin/hedgerow doctor
+      - name: Pass the self-check with no setup
+        if: matrix.runner == 'windows-11-arm'
+        run: built/bin/hedgerow run -- powershell -c "git status"
       - name: Set up, and pass the self-check
         if: runner.os == 'Windows'
         run: built/bin/hedgerow setup && built/bin/hedgerow run -- powershell -c "git status"
