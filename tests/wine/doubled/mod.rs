@@ -1,6 +1,7 @@
 //! Tests that hold only under Wine, most of them with the recording doubles.
 
 mod budget;
+mod container;
 mod fallbacks;
 mod refusal;
 mod runner;
