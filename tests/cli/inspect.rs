@@ -12,7 +12,7 @@ fn plan(home: &Home, options: &str) -> Value {
 fn every_back_end_can_be_planned_here_and_nothing_changes() {
     let home = Home::new();
     let before = home.ok("find ~ | sort");
-    for backend in ["namespaces", "landlock", "elevated", "unelevated", "seatbelt"] {
+    for backend in ["namespaces", "landlock", "elevated", "container", "unelevated", "seatbelt"] {
         let plan = plan(&home, &format!("--backend {backend}"));
         assert_eq!(plan["backend"], backend);
         assert_ne!(plan["steps"], json!([]));
