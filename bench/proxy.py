@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Measures the proxy: one stream against a socat relay, an intercepted download against a
-tunnelled one, and memory with 500 connections.
+"""Measures the proxy: one stream against a socat relay, a direct connection and an intercepted
+download against a tunnelled one, and memory with 500 connections.
 
     bench/proxy.py target/release/hedgerow
 
@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -26,6 +27,8 @@ CONNECTIONS = 500
 MIB = os.urandom(1 << 20)
 SOURCE, RELAY, ECHO = 7001, 7002, 7003
 TLS_SOURCE = 7443
+# Not the loopback's, so that a client which ignores the proxy is taken there all the same.
+FAR_HOST = "198.51.100.7"
 
 
 def source(listener: socket.socket) -> None:
@@ -37,14 +40,20 @@ def source(listener: socket.socket) -> None:
                 client.sendall(MIB)
 
 
-def speed(prefix: list[str], port: int, *options: str) -> float:
+def speed(prefix: list[str], port: int, *options: str, host: str = "127.0.0.1") -> float:
     """In MB/s, as curl measures it, so without the time to launch."""
     curl = ["curl", "-fsS", "-o", os.devnull, "-w", "%{speed_download}", "--noproxy", ""]
     retry = ["--retry", "3", "--retry-connrefused"]
     return (
-        float(subprocess.check_output([*prefix, *curl, *retry, *options, f"127.0.0.1:{port}"]))
-        / 1e6
+        float(subprocess.check_output([*prefix, *curl, *retry, *options, f"{host}:{port}"])) / 1e6
     )
+
+
+def compare(names: list[str], rounds: Sequence[Sequence[float]], first: str) -> None:
+    for column, name in enumerate(names):
+        median = statistics.median(speeds[column] for speeds in rounds)
+        ratio = statistics.median(speeds[column] / speeds[0] for speeds in rounds)
+        print(f"{name:<12}{median:6.0f} MB/s  {ratio:.2f} of {first}")
 
 
 def throughput(confined: list[str]) -> None:
@@ -59,10 +68,18 @@ def throughput(confined: list[str]) -> None:
             ]
         finally:
             relay.terminate()
-    for column, name in enumerate(["socat", "CONNECT", "plain HTTP"]):
-        median = statistics.median(speeds[column] for speeds in rounds)
-        ratio = statistics.median(speeds[column] / speeds[0] for speeds in rounds)
-        print(f"{name:<12}{median:6.0f} MB/s  {ratio:.2f} of socat")
+    compare(["socat", "CONNECT", "plain HTTP"], rounds, "socat")
+
+
+def direct(confined: list[str]) -> None:
+    listener = socket.create_server((FAR_HOST, SOURCE))
+    threading.Thread(target=source, args=[listener], daemon=True).start()
+    allowing = [*confined[:-1], "--allow-host", FAR_HOST, "--"]
+    rounds = [
+        [speed(allowing, SOURCE, *options, host=FAR_HOST) for options in (["-p"], ["-x", ""])]
+        for _ in range(ROUNDS)
+    ]
+    compare(["proxied", "direct"], rounds, "proxied")
 
 
 def interception(confined: list[str], folder: Path) -> None:
@@ -83,10 +100,7 @@ def interception(confined: list[str], folder: Path) -> None:
         (speed(tunnelled, TLS_SOURCE, *https), speed(intercepted, TLS_SOURCE, *https))
         for _ in range(ROUNDS)
     ]
-    for column, name in enumerate(["tunnelled", "intercepted"]):
-        median = statistics.median(speeds[column] for speeds in rounds)
-        ratio = statistics.median(speeds[column] / speeds[0] for speeds in rounds)
-        print(f"{name:<12}{median:6.0f} MB/s  {ratio:.2f} of tunnelled HTTPS")
+    compare(["tunnelled", "intercepted"], rounds, "tunnelled HTTPS")
 
 
 def echo(client: socket.socket) -> None:
@@ -138,11 +152,13 @@ def main() -> None:
                 confined = ["env", "-i", f"HOME={home}", f"PATH={os.environ['PATH']}", hedgerow]
                 confined += ["run", "-C", str(workspace), "--allow-host", "127.0.0.1", "--"]
                 throughput(confined)
+                direct(confined)
                 interception(confined, workspace)
                 memory(confined)
         case [hedgerow] if not hedgerow.startswith("-"):
             unshare = ["unshare", "--map-current-user", "--keep-caps", "--net", "sh", "-c"]
-            script = 'ip link set lo up && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"'
+            script = f"ip link set lo up && ip address add {FAR_HOST} dev lo"
+            script += ' && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"'
             inside = [sys.executable, __file__, "--inside", os.path.abspath(hedgerow)]
             os.execvp("unshare", [*unshare, script, "sh", *inside])
         case _:

@@ -163,7 +163,7 @@ fn checking_starts_no_process() {
 fn ssh_is_given_this_executable_whatever_it_is_called() {
     let home = Home::new();
     let said = home
-        .ok("cp $(which hedgerow) ~/outside/fence; ~/outside/fence run printenv GIT_SSH_COMMAND");
+        .ok("cp $(which hedgerow) ~/outside/fence; ~/outside/fence run --unsupervised printenv GIT_SSH_COMMAND");
     assert!(said.contains("~/outside/fence"), "{said}");
 }
 

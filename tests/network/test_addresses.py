@@ -33,10 +33,11 @@ class Addresses(Case):
         denial = self.confined(f"curl -fsS {HOST}/f", *rules).denials[f"{HOST}:80"]
         self.assertIn("198.51.100.0/24", denial["rule"])
 
-    def test_a_client_that_ignores_the_proxy_gets_nowhere(self):
+    def test_without_a_supervisor_a_client_that_ignores_the_proxy_gets_nowhere(self):
         script = "curl -fsS --noproxy '*' 198.51.100.7/f"
-        self.assertNotEqual(self.confined(script, "--allow-host", "*").returncode, 0)
-        self.assert_served(self.confined(script, "--net", "on"))
+        done = self.confined(script, "--unsupervised", "--allow-host", "*")
+        self.assertNotEqual(done.returncode, 0)
+        self.assert_served(self.confined(script, "--allow-host", "*"))
 
     def test_connections_outnumber_the_commands_descriptor_limit(self):
         hold = f"""

@@ -61,6 +61,20 @@ class Ask(Case):
             self.assertNotIn("served", self.screen)
             self.assertIn(f"--allow-host {HOST}:80", self.screen)
 
+    def test_a_client_that_ignores_the_proxy_waits_for_the_answer(self):
+        # bash blocks while it connects, and curl does not.
+        visit = f"bash -c 'exec 3<>/dev/tcp/{HOST}/80 && echo served'"
+        for backend in BACKENDS:
+            self.start(f"{FETCH} --noproxy '*'; {visit}; {visit}", "--backend", backend)
+            for _ in range(2):
+                once, _ = self.expect(QUESTION)
+                self.type(f"{once}\r")
+                self.expect("served")
+            self.expect(QUESTION)
+            self.type("\r")
+            self.assertEqual(self.end(), 1)
+            self.assertIn(f"--allow-host {HOST}:80", self.screen)
+
     def test_always_is_saved(self):
         self.start(f"{FETCH} && {FETCH}")
         _, always = self.expect(QUESTION)

@@ -3,13 +3,10 @@
 import hashlib
 import json
 import os
-import shlex
 import shutil
-import subprocess
-import time
 import zipfile
 
-from world import BACKENDS, CERTIFICATE, HOST, SITE, TOP, Case, sh, write
+from world import BACKENDS, CERTIFICATE, HOST, SITE, TOP, Case, java_trust, sh, write
 
 URL = f"https://{HOST}"
 
@@ -82,47 +79,30 @@ def go_module():
 
 
 class Clients(Case):
-    def check(self, script, port=443, options=(), **variables):
-        target = f"{HOST}:{port}"
-        for backend in BACKENDS:
-            with self.subTest(backend):
-                self.move_house()
-                self.variables.update(variables)
-                refused = self.confined(script, "--backend", backend, *options)
-                self.assertNotEqual(refused.returncode, 0, refused.stdout)
-                self.assertIn(f"--allow-host {target}", refused.stdout)
-                remedy = shlex.split(refused.denials[target]["remedy"])
-                self.assert_served(self.confined(script, "--backend", backend, *options, *remedy))
-
-    def start_server(self, command, sign_of_life):
-        server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        self.addCleanup(server.wait)
-        self.addCleanup(server.kill)
-        while not sign_of_life.exists():
-            self.assertIsNone(server.poll(), command)
-            time.sleep(0.02)
-
     def test_curl(self):
-        self.check(f"curl -fsS {URL}/f")
-        self.check(f"curl -fsS http://{HOST}/f http://{HOST}/f", port=80)
-        self.check(f'curl -fsS --proxy "socks5h${{ALL_PROXY#http}}" {URL}/f')
+        self.check_client(f"curl -fsS {URL}/f")
+        self.check_client(f"curl -fsS http://{HOST}/f http://{HOST}/f", port=80)
+        self.check_client(f'curl -fsS --proxy "socks5h${{ALL_PROXY#http}}" {URL}/f')
 
     def test_git_over_https(self):
-        self.check(f"git clone -q {URL}/{repository('https')} clone; cat clone/f")
+        self.check_client(f"git clone -q {URL}/{repository('https')} clone; cat clone/f")
 
     def test_git_over_ssh(self):
         sh("for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done")
         settings = [f"HostKey={TOP}/host", f"AuthorizedKeysFile={TOP}/user.pub", "StrictModes=no"]
         options = [f"-o{setting}" for setting in [*settings, f"PidFile={TOP}/sshd.pid"]]
-        self.start_server([shutil.which("sshd"), "-Dqf", os.devnull, *options], TOP / "sshd.pid")
+        self.start_server(
+            [shutil.which("sshd"), "-Dqf", os.devnull, *options], (TOP / "sshd.pid").exists
+        )
         agent = TOP / "agent"
-        self.start_server(["ssh-agent", "-Da", agent], agent)
+        self.start_server(["ssh-agent", "-Da", agent], agent.exists)
         sh(f"SSH_AUTH_SOCK={agent} ssh-add user; rm user")
         # ssh looks in the account's home, whatever HOME says.
         write(TOP / ".ssh/known_hosts", f"{HOST} {(TOP / 'host.pub').read_text()}")
-        self.check(
+        self.check_client(
             f"git clone -q {HOST}:{SITE}/{repository('ssh')} clone; cat clone/f",
             port=22,
+            steered=True,
             options=["--allow-socket", agent, "--read", TOP / ".ssh/known_hosts"],
             HOME=str(TOP),
             SSH_AUTH_SOCK=str(agent),
@@ -130,34 +110,34 @@ class Clients(Case):
 
     def test_pip(self):
         install = f"install -q --retries 0 --disable-pip-version-check -i {python_index()}"
-        self.check(f"python3 -m pip {install} --target out tiny; cat out/tiny.py")
+        self.check_client(f"python3 -m pip {install} --target out tiny; cat out/tiny.py")
 
     def test_uv(self):
         install = f"uv pip install -q -i {python_index()} --target out tiny"
-        self.check(f"{install}; cat out/tiny.py", UV_HTTP_RETRIES="0")
+        self.check_client(f"{install}; cat out/tiny.py", UV_HTTP_RETRIES="0")
 
     def test_npm(self):
         npm_registry(URL)
         install = (
             f"npm install --no-audit --fetch-retries 0 --no-update-notifier --registry {URL} tiny"
         )
-        self.check(
+        self.check_client(
             f"{install}; cat node_modules/tiny/package.json", npm_config_cafile=str(CERTIFICATE)
         )
 
     def test_node_fetch(self):
         for scheme, port in ("https", 443), ("http", 80):
             fetch = f"fetch('{scheme}://{HOST}/f').then(r => r.text()).then(console.log)"
-            self.check(f'node -e "{fetch}"', port, options=["--allow-host", "example.org"])
+            self.check_client(f'node -e "{fetch}"', port, steered=True)
 
     def test_cargo(self):
         cargo_registry(URL)
         install = f"cargo install -q --debug --index sparse+{URL}/index/ --root out tiny"
-        self.check(f"{install}; out/bin/tiny", CARGO_NET_RETRY="0")
+        self.check_client(f"{install}; out/bin/tiny", CARGO_NET_RETRY="0")
 
     def test_go(self):
         module = go_module()
-        self.check(
+        self.check_client(
             f"go mod download -modcacherw {module}@v1.0.0; cat $(go env GOMODCACHE)/{module}@*/f",
             GOPROXY=URL,
             GOSUMDB="off",
@@ -165,10 +145,8 @@ class Clients(Case):
 
     def test_java(self):
         write(TOP / "Fetch.java", FETCH_JAVA)
-        sh(f"""javac Fetch.java
-            keytool -importcert -noprompt -file {CERTIFICATE} -keystore trust -storepass unused""")
-        trust = f"-Djavax.net.ssl.trustStore={TOP}/trust -Djavax.net.ssl.trustStorePassword=unused"
-        self.check(f"java {trust} -cp {TOP} Fetch {URL}/f", options=["--allow-host", "example.org"])
+        sh("javac Fetch.java")
+        self.check_client(f"java {java_trust()} -cp {TOP} Fetch {URL}/f", steered=True)
 
     def test_java_has_a_temp_folder(self):
         body = 'java.io.File.createTempFile("abc", null); System.out.println("served");'

@@ -4,11 +4,13 @@ import functools
 import http.server
 import json
 import os
+import shlex
 import ssl
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 import unittest
 from pathlib import Path
 
@@ -60,6 +62,13 @@ def serve():
 
 
 @functools.cache
+def java_trust():
+    """The options that make Java trust the web server."""
+    sh(f"keytool -importcert -noprompt -file {CERTIFICATE} -keystore trust -storepass unused")
+    return f"-Djavax.net.ssl.trustStore={TOP}/trust -Djavax.net.ssl.trustStorePassword=unused"
+
+
+@functools.cache
 def search_path():
     """Past the version managers, which look in the real home folder."""
     rust = sh("rustc --print sysroot")
@@ -97,6 +106,35 @@ class Case(unittest.TestCase):
         denials = json.loads(report.read_text())["denials"]
         done.denials = {each["target"]: each for each in denials if each["action"] == "connect"}
         return done
+
+    def check_client(self, script, port=443, options=(), *, host=HOST, steered=False, **variables):
+        """`script` is refused with a remedy that works. A `steered` client also works without a
+        supervisor, through settings of its own."""
+        target = f"{host}:{port}"
+        for backend in BACKENDS:
+            with self.subTest(backend):
+                self.move_house()
+                self.variables.update(variables)
+                refused = self.confined(script, "--backend", backend, *options)
+                self.assertNotEqual(refused.returncode, 0, refused.stdout)
+                remedy = refused.denials[target]["remedy"]
+                self.assertEqual(shlex.split(remedy), ["--allow-host", target])
+                self.assertIn(remedy, refused.stdout)
+                allowing = [*options, *shlex.split(remedy)]
+                self.assert_served(self.confined(script, "--backend", backend, *allowing))
+        if steered:
+            self.move_house()
+            self.variables.update(variables)
+            allowing = [*options, "--allow-host", target]
+            self.assert_served(self.confined(script, "--unsupervised", *allowing))
+
+    def start_server(self, command, is_ready):
+        server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self.addCleanup(server.wait)
+        self.addCleanup(server.terminate)
+        while not is_ready():
+            self.assertIsNone(server.poll(), command)
+            time.sleep(0.02)
 
     def assert_served(self, done):
         self.assertEqual(done.returncode, 0, done.stdout)

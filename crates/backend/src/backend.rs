@@ -19,6 +19,12 @@ pub trait Backend: Send + Sync {
     /// Whether other programs can reach the command's proxy, which then needs a password.
     fn shares_proxy_port(&self) -> bool;
 
+    /// Whether it may take connections to the proxy for clients that know of none. Its plan then
+    /// decides about the description's [`steering`](Description::steering).
+    fn may_connect_directly(&self) -> bool {
+        false
+    }
+
     /// What launching `description` would do. Changes nothing, and starts no process.
     fn plan(&self, description: &Description) -> Result<Outline>;
 

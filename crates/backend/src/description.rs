@@ -21,6 +21,9 @@ pub struct Description {
     /// The command's variables, those of its caches and its proxy included. A value may hold a
     /// [`Blank`]. A plan adds only what its own mechanism needs.
     pub environment: Variables,
+    /// Words to add to variables, for clients that ignore the usual names for a proxy, unless the
+    /// plan takes their connections there. Empty for a back end that never does.
+    pub steering: Vec<(&'static str, String)>,
     /// Paths that the run needs in sight, besides those that the policy names.
     pub also_visible: Vec<PathBuf>,
     /// Files of root's, each with a copy of the user's that is to be shown in its place wherever
@@ -45,6 +48,7 @@ impl Description {
             arguments: Vec::new(),
             current_dir: policy.workspace.clone(),
             environment: policy.environment.clone(),
+            steering: Vec::new(),
             also_visible: Vec::new(),
             own_copies: Vec::new(),
             layered: Vec::new(),
@@ -53,6 +57,20 @@ impl Description {
             policy,
         }
     }
+
+    /// Adds the [`steering`](Self::steering) to `variables`.
+    pub fn steer(&self, variables: &mut Variables) {
+        self.steering.iter().for_each(|(name, words)| append_words(variables, name, words));
+    }
+}
+
+/// Adds `words` to a variable that holds options.
+pub fn append_words(variables: &mut Variables, name: &str, words: &str) {
+    let value = variables.entry(name.into()).or_default();
+    if !value.is_empty() {
+        value.push(" ");
+    }
+    value.push(words);
 }
 
 /// A part of a variable's value that is known only once the run is starting.

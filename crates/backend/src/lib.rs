@@ -19,7 +19,7 @@ mod shortfall;
 mod tree;
 
 pub use backend::{Backend, foreign};
-pub use description::{Blank, Description};
+pub use description::{Blank, Description, append_words};
 pub use guarantees::{Guarantee, GuaranteeKind, Guarantees, Level};
 pub use outline::{Outline, Step};
 pub use request::{Rearrange, Request};

@@ -14,6 +14,7 @@ use crate::budget::Meter;
 use crate::{Blank, Description};
 
 type OnNotices = Arc<dyn Fn(&[Notice]) + Send + Sync>;
+type OnListening = Box<dyn Fn(u16) -> Result<()> + Send + Sync>;
 /// Chooses a description's layers again, and gives the listed folders stand-ins instead.
 pub type Rearrange = Box<dyn Fn(&mut Description, &[PathBuf]) -> Result<()> + Send + Sync>;
 
@@ -29,6 +30,8 @@ pub struct Request {
     pub meter: Meter,
     /// The command's way out. Drop it before the run is reported over, to end its connections.
     pub proxy: Proxy,
+    /// Hears the port that [`listen`](Self::listen) has given the proxy.
+    pub on_listening: Option<OnListening>,
     /// Receives one-line progress messages when preparation is slow.
     pub progress: Arc<dyn Fn(&str) + Send + Sync>,
     /// Hears the signal when job control stops the command. Unix only.
@@ -59,6 +62,7 @@ impl Request {
             meter: Meter::new(denials.clone()),
             denials,
             progress: Arc::new(|_| {}),
+            on_listening: None,
             on_stop: None,
             on_change: Arc::new(|_| {}),
             on_notices: None,
@@ -81,6 +85,6 @@ impl Request {
         let endpoint = endpoint.map_err(|error| Error::system("start the proxy", error))?;
         Blank::ProxyPort.fill(variables, endpoint.port());
         Blank::ProxyPassword.fill(variables, endpoint.secret().unwrap_or_default());
-        Ok(())
+        self.on_listening.iter().try_for_each(|on_listening| on_listening(endpoint.port()))
     }
 }

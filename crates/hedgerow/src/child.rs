@@ -13,6 +13,7 @@ use crate::ceiling::log::LogEntry;
 use crate::foreground::ask::Asker;
 use crate::foreground::{self, Foreground};
 use crate::inspection::Inspection;
+use crate::prepare::maven::MavenSettings;
 use crate::prepare::secrets::TrustFiles;
 use crate::prepare::tools::StandIns;
 use crate::recording::Recording;
@@ -41,6 +42,7 @@ pub struct Child {
     pub(crate) log_entry: Option<LogEntry>,
     pub(crate) stand_ins: Arc<StandIns>,
     pub(crate) _trust_files: Option<TrustFiles>,
+    pub(crate) _maven_settings: Option<Arc<MavenSettings>>,
 }
 
 /// What a finished command wrote to its pipes, and the report of its run.

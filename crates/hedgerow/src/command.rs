@@ -235,6 +235,7 @@ impl Command {
         let log_entry = LogEntry::begin(&description)?;
         prepare::furnish(&description, &stand_ins, &*self.on_progress)?;
         let (interception, trust_files) = prepare::secrets::furnish(&mut description)?.unzip();
+        let maven_settings = prepare::maven::MavenSettings::of(&description).map(Arc::new);
 
         let failed = |error| Error::system("open the command's streams", error);
         let output = |stream: &Option<Stdio>| {
@@ -258,6 +259,9 @@ impl Command {
             progress: Arc::clone(&self.on_progress),
             #[cfg(unix)]
             on_stop: is_foreground.then(|| Arc::new(hedgerow_unix::stop_by) as _),
+            on_listening: maven_settings
+                .clone()
+                .map(|it| Box::new(move |port| it.write(port)) as _),
             on_change: Arc::new(move |change| {
                 if let Some(inspection) = listener.upgrade() {
                     inspection.record(change);
@@ -305,6 +309,7 @@ impl Command {
             log_entry,
             stand_ins,
             _trust_files: trust_files,
+            _maven_settings: maven_settings,
         })
     }
 }

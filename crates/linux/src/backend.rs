@@ -50,6 +50,10 @@ impl Backend for Linux {
         false
     }
 
+    fn may_connect_directly(&self) -> bool {
+        true
+    }
+
     fn plan(&self, description: &Description) -> Result<Outline> {
         let machine = self.machine().clone();
         #[cfg(target_os = "linux")]

@@ -96,6 +96,9 @@ pub(crate) enum Event {
     Paused(bool),
     /// Carries a connection from the command to the proxy.
     ProxyClient,
+    /// The command is connecting to this `HOST:PORT` itself. Carries an unconnected socket and a
+    /// line. A message on the line has the socket connected to the command's, and the line closed.
+    DirectClient(String),
     /// Carries a connection to the command's server, and its client's.
     Relay,
     /// Carries a connection from the command, meant for this port of the host's.

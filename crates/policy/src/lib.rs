@@ -38,7 +38,7 @@ pub use folders::{Folders, same_variable, write_atomically};
 pub use git::lfs::LfsRepository;
 pub use hints::{Hint, HintKind, Withheld};
 pub use hosts::asking::{Answer, Ask};
-pub use hosts::{Host, HostCeiling, HostRule, Target, Verdict};
+pub use hosts::{Host, HostCeiling, HostRule, STAND_IN_ADDRESSES, Target, Verdict};
 pub use obeyed::grounds::Grounds;
 pub use obeyed::table::{is_rebuildable, protected_names};
 pub use obeyed::triggers::{Fingerprint, Suspect, fingerprints, suspects, template_fingerprints};

@@ -4,7 +4,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
-use hedgerow_policy::{Host, Target};
+use hedgerow_policy::{Host, STAND_IN_ADDRESSES, Target};
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(30);
 /// Shorter, while there is another address to try.
@@ -14,8 +14,17 @@ pub(crate) fn resolve(target: &Target) -> io::Result<Vec<IpAddr>> {
     Ok(match &target.host {
         Host::Address(address) => vec![*address],
         host if host.is_localhost() => Host::LOCALHOST.to_vec(),
-        Host::Name(name) => (name.as_str(), 0).to_socket_addrs()?.map(|at| at.ip()).collect(),
+        Host::Name(name) => {
+            let found = (name.as_str(), 0).to_socket_addrs()?.map(|at| at.ip());
+            found.filter(|address| !is_from_enclosing_run(*address)).collect()
+        }
     })
+}
+
+/// Such an address says nothing of the host, which is left to that run's proxy.
+fn is_from_enclosing_run(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V4(address) if STAND_IN_ADDRESSES.contains(&address))
+        && std::env::var_os("HEDGEROW").is_some()
 }
 
 pub(crate) fn dial(addresses: &[IpAddr], port: u16) -> io::Result<TcpStream> {

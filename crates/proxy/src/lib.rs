@@ -9,6 +9,7 @@
 
 mod connections;
 mod dial;
+mod direct;
 mod endpoint;
 mod http;
 mod intercept;
@@ -24,7 +25,7 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use hedgerow_policy::{Ask, DenialLog, Host, Network, Variables};
+use hedgerow_policy::{Ask, DenialLog, Host, Network, Target, Variables};
 
 pub use endpoint::Endpoint;
 pub use intercept::Interception;
@@ -67,6 +68,21 @@ impl Proxy {
     /// Answers, in the background, a client that is known to belong to this run.
     pub fn serve(&self, client: TcpStream) {
         serve(&self.router, client, Endpoint::new(0));
+    }
+
+    /// Does so for a client that is connecting to `target` as if there were no proxy. `admit` is
+    /// to connect the `client` socket to it, and is called only once the server has been reached.
+    pub fn serve_direct(
+        &self,
+        client: TcpStream,
+        target: Target,
+        admit: impl FnOnce() -> io::Result<()> + Send + 'static,
+    ) {
+        let router = Arc::clone(&self.router);
+        let Ok(client) = router.connections.adopt(client) else { return };
+        // Without a thread it is never admitted, as after any other failure.
+        let _ =
+            connections::thread().spawn(move || direct::serve(&client, &target, &router, admit));
     }
 
     /// Listens on 127.0.0.1 for clients that know a fresh secret.

@@ -115,7 +115,11 @@ impl Network {
                 ALL_SOCKETS,
             ),
             ("enable_socks5_udp", self.enable_socks5_udp, "the proxy carries only TCP"),
-            ("transparent_tcp", self.transparent_tcp, "programs must use the proxy's variables"),
+            (
+                "transparent_tcp",
+                self.transparent_tcp.filter(|_| !cfg!(target_os = "linux")),
+                "programs must use the proxy's variables",
+            ),
         ] {
             if value == Some(true) {
                 import.cannot_give(key, remedy);

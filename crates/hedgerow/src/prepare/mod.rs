@@ -1,6 +1,7 @@
 //! From a policy to a launch description, in one step that `plan` and `run` share.
 
 mod git;
+pub(crate) mod maven;
 mod proxy_clients;
 pub(crate) mod scratch;
 pub(crate) mod secrets;
@@ -56,7 +57,7 @@ pub(crate) fn describe(
     git::point(&mut description);
     #[cfg(target_os = "linux")]
     ssh::point(&mut description);
-    proxy_clients::point(&mut description, backend.shares_proxy_port());
+    proxy_clients::point(&mut description, backend);
     secrets::point(&mut description)?;
     Ok((description, stand_ins))
 }

@@ -3,9 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use hedgerow_backend::{Blank, Description};
+use hedgerow_backend::{Backend, Blank, Description, append_words};
 use hedgerow_policy::{Network, Result, Variables};
 
+use super::maven;
 use super::scratch::write_if_changed;
 use crate::helpers;
 
@@ -33,6 +34,8 @@ const DIRECT: &str = if cfg!(windows) {
 };
 
 const JAVA_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
+const NODE_SWITCH: &str = "NODE_USE_ENV_PROXY";
+const SSH_COMMAND: &str = "GIT_SSH_COMMAND";
 
 const FETCH_SCRIPT: &str = include_str!("fetch.cjs");
 const FETCH_FILE: &str = "hedgerow-fetch.cjs";
@@ -43,20 +46,47 @@ const PASSWORD: &str = Blank::ProxyPassword.mark();
 const USER: &str = "hedgerow";
 
 /// Points the command's tools at its proxy. An open network has none.
-pub(super) fn point(description: &mut Description, needs_password: bool) {
+pub(super) fn point(description: &mut Description, backend: &dyn Backend) {
     let Description { policy, environment, .. } = description;
     if policy.network.open {
         return;
     }
-    name_proxy(&policy.network, needs_password, environment);
-    route_ssh(&helpers::tunnel_program(), environment);
-    // These change how Node behaves, so they are set only where they can help.
-    if policy.network.may_reach_hosts() {
-        route_fetch(&policy.cache, environment);
+    let needs_password = backend.shares_proxy_port();
+    name_proxy(needs_password, environment);
+    let steering = steering(&policy.network, &policy.cache, needs_password, environment);
+    if backend.may_connect_directly() {
+        description.steering = steering;
+        return;
+    }
+    steering.iter().for_each(|(name, words)| append_words(environment, name, words));
+    if needs_password && policy.network.may_reach_hosts() {
+        maven::point(description);
     }
 }
 
-/// Puts Node's script where [`point`] said that it is. The cache folder must exist.
+/// The words to add to `variables` for the clients that ignore the usual names for a proxy.
+fn steering(
+    network: &Network,
+    cache: &Path,
+    needs_password: bool,
+    variables: &Variables,
+) -> Vec<(&'static str, String)> {
+    let ssh = ssh_options(&helpers::tunnel_program(), variables);
+    let mut steering = Vec::from_iter(ssh.map(|options| (SSH_COMMAND, options)));
+    // Java announces its variable, and Node changes its ways, so these are set only to some purpose.
+    if network.may_reach_hosts() {
+        steering.push((JAVA_OPTIONS, java_options(needs_password)));
+        // Newer releases of Node need only this. A user who has set it keeps the choice.
+        if !variables.contains_key(OsStr::new(NODE_SWITCH)) {
+            steering.push((NODE_SWITCH, "1".into()));
+            steering.extend(node_options(cache).map(|options| ("NODE_OPTIONS", options)));
+        }
+    }
+    steering
+}
+
+/// Puts Node's script where [`point`] said that it is. The cache folder must exist. On Linux only
+/// the launch shows whether the script is needed.
 pub(super) fn furnish(description: &Description) -> Result<()> {
     let policy = &description.policy;
     let is_routed = !policy.network.open && policy.network.may_reach_hosts();
@@ -64,7 +94,7 @@ pub(super) fn furnish(description: &Description) -> Result<()> {
 }
 
 /// Replaces the user's proxy variables, which may hold a password, with the run's.
-fn name_proxy(network: &Network, needs_password: bool, variables: &mut Variables) {
+fn name_proxy(needs_password: bool, variables: &mut Variables) {
     variables.retain(|name, _| !names_a_proxy(name));
     forget_java_proxy(variables);
     let user = if needs_password { format!("{USER}:{PASSWORD}@") } else { String::new() };
@@ -77,10 +107,6 @@ fn name_proxy(network: &Network, needs_password: bool, variables: &mut Variables
         if cfg!(unix) {
             variables.insert(name.to_ascii_lowercase().into(), value.into());
         }
-    }
-    // Java announces this variable at every start, so it is set only where it can help.
-    if network.may_reach_hosts() {
-        append(variables, JAVA_OPTIONS, &java_options(needs_password));
     }
 }
 
@@ -116,23 +142,25 @@ fn java_options(needs_password: bool) -> String {
     if needs_password {
         // Java withholds a plain password from a tunnel's proxy unless told otherwise.
         options.push("-Djdk.http.auth.tunneling.disabledSchemes=".into());
+    } else {
+        // Maven 3.9 then obeys the others. It would not pass on a password.
+        options.push("-Daether.connector.http.useSystemProperties=true".into());
     }
     options.join(" ")
 }
 
 /// Git gives its variable to `sh`, on Windows too, and ssh gives the option to a shell again.
-fn route_ssh(program: &Path, variables: &mut Variables) {
-    const COMMAND: &str = "GIT_SSH_COMMAND";
+fn ssh_options(program: &Path, variables: &Variables) -> Option<String> {
     let quoted = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
     let is_openssh = |command: &OsString| {
         let command = command.to_string_lossy();
         Path::new(command.split(' ').next().unwrap_or_default()).file_stem() == Some("ssh".as_ref())
     };
-    match variables.get(OsStr::new(COMMAND)) {
-        Some(command) if is_openssh(command) => {}
-        None if !variables.contains_key(OsStr::new("GIT_SSH")) => append(variables, COMMAND, "ssh"),
-        _ => return,
-    }
+    let start = match variables.get(OsStr::new(SSH_COMMAND)) {
+        Some(command) if is_openssh(command) => "",
+        None if !variables.contains_key(OsStr::new("GIT_SSH")) => "ssh ",
+        _ => return None,
+    };
     let program = program.to_string_lossy().replace('%', "%%");
     let program = if cfg!(windows) {
         format!("\"{}\"", program.replace('\\', "/"))
@@ -140,35 +168,18 @@ fn route_ssh(program: &Path, variables: &mut Variables) {
         quoted(&program)
     };
     let option = quoted(&format!("ProxyCommand={program} tunnel %h %p"));
-    append(variables, COMMAND, &format!("-o {option}"));
+    Some(format!("{start}-o {option}"))
 }
 
-/// Newer releases of Node need only the variable. A user who has set it keeps the choice.
-fn route_fetch(cache: &Path, variables: &mut Variables) {
-    const SWITCH: &str = "NODE_USE_ENV_PROXY";
-    if variables.contains_key(OsStr::new(SWITCH)) {
-        return;
-    }
-    variables.insert(SWITCH.into(), "1".into());
-    if let Some(path) = cache.join(FETCH_FILE).to_str() {
-        let path = path.replace('\\', r"\\").replace('"', "\\\"");
-        append(variables, "NODE_OPTIONS", &format!("--require \"{path}\""));
-    }
+fn node_options(cache: &Path) -> Option<String> {
+    let path = cache.join(FETCH_FILE).to_str()?.replace('\\', r"\\").replace('"', "\\\"");
+    Some(format!("--require \"{path}\""))
 }
 
 /// The cache is the one folder that every back end lets a command read. A command can also leave
 /// anything there, a pipe included.
 fn write_fetch_script(cache: &Path) -> Result<()> {
     write_if_changed(&cache.join(FETCH_FILE), FETCH_SCRIPT.as_bytes())
-}
-
-/// Adds `words` to a variable that holds options.
-pub(super) fn append(variables: &mut Variables, name: &str, words: &str) {
-    let value = variables.entry(name.into()).or_default();
-    if !value.is_empty() {
-        value.push(" ");
-    }
-    value.push(words);
 }
 
 #[cfg(test)]
@@ -195,7 +206,7 @@ mod tests {
             ("npm_config_proxy", url),
             ("GRADLE_OPTS", "-Dhttps.proxyPassword=hunter2 -Xmx1g"),
         ]));
-        name_proxy(&Network::default(), false, &mut set);
+        name_proxy(false, &mut set);
         Blank::ProxyPort.fill(&mut set, 9);
         assert!(!format!("{set:?}").contains("hunter2"), "{set:?}");
         assert_eq!(value(&set, "HTTPS_PROXY"), Some("http://127.0.0.1:9"));
@@ -211,25 +222,23 @@ mod tests {
             .build()
             .unwrap();
         let mut description = Description::new((*policy.resolved).clone());
-        point(&mut description, false);
+        point(&mut description, policy.backend());
         assert_eq!(description.environment, description.policy.environment);
     }
 
     #[test]
     fn java_is_told_only_when_a_host_can_be_reached() {
         for asks in [false, true] {
-            let mut set = Variables::new();
-            name_proxy(&Network { asks, ..Network::default() }, false, &mut set);
-            assert_eq!(value(&set, JAVA_OPTIONS).is_some(), asks);
+            let network = Network { asks, ..Network::default() };
+            let steering = steering(&network, Path::new("cache"), false, &Variables::new());
+            assert_eq!(steering.iter().any(|(name, _)| *name == JAVA_OPTIONS), asks);
         }
     }
 
     #[test]
     fn another_ssh_client_is_left_alone() {
         for pair in [("GIT_SSH", "plink"), ("GIT_SSH_COMMAND", "plink -batch")] {
-            let mut set = variables(&[pair]);
-            route_ssh(Path::new("hedgerow"), &mut set);
-            assert_eq!(set, variables(&[pair]));
+            assert_eq!(ssh_options(Path::new("hedgerow"), &variables(&[pair])), None);
         }
     }
 
@@ -241,10 +250,9 @@ mod tests {
             let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
             String::from_utf8(output.stdout).unwrap()
         };
-        let mut set = variables(&[("GIT_SSH_COMMAND", "ssh -v")]);
-        route_ssh(Path::new("/it's $(a) 5%/hedgerow"), &mut set);
-        let outer = words(value(&set, "GIT_SSH_COMMAND").unwrap());
-        let inner = words(outer.strip_prefix("ssh\n-v\n-o\nProxyCommand=").unwrap());
+        let set = variables(&[("GIT_SSH_COMMAND", "ssh -v")]);
+        let outer = words(&ssh_options(Path::new("/it's $(a) 5%/hedgerow"), &set).unwrap());
+        let inner = words(outer.strip_prefix("-o\nProxyCommand=").unwrap());
         assert_eq!(inner, "/it's $(a) 5%%/hedgerow\ntunnel\n%h\n%p\n");
     }
 

@@ -8,12 +8,11 @@ use std::time::Duration;
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions};
-use hedgerow_backend::{Blank, Description};
+use hedgerow_backend::{Blank, Description, append_words};
 use hedgerow_policy::text::{digest, printable};
 use hedgerow_policy::{Error, Policy, Result, Variables};
 use hedgerow_proxy::{Interception, Roots};
 
-use super::proxy_clients::append;
 use super::scratch::removal::remove;
 
 /// The variable that the proxy, like OpenSSL, Go and uv, takes roots from.
@@ -90,7 +89,7 @@ fn point_java(store: &Path, variables: &mut Variables) {
     if chosen.is_none_or(|it| !it.contains(STORE) || it.contains(FOLDER_PREFIX)) {
         // Java joins quoted pieces as a shell does, but has no escapes.
         let quoted = store.to_string_lossy().replace('\'', r#"'"'"'"#);
-        append(variables, OPTIONS, &format!("{STORE}'{quoted}'"));
+        append_words(variables, OPTIONS, &format!("{STORE}'{quoted}'"));
     }
 }
 

@@ -24,7 +24,7 @@ use crate::budget::{OomScore, Warden, cgroup};
 use crate::plan::{Reach, Supervision};
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::supervisor::{
-    self, Audience, HostTables, Journal, Ledger, SupervisedRun, Supervisor, Surroundings,
+    self, Audience, HostTables, Journal, Ledger, Resolver, SupervisedRun, Supervisor, Surroundings,
     TempEntries, Terms, Tracer, TracingRequests,
 };
 use crate::sys::landlock::Ruleset;
@@ -114,6 +114,7 @@ pub(super) fn run(
             tracing,
             host_tables,
             redirects,
+            resolver: Resolver::default(),
         };
         Ok((Supervisor::new(listener, run, surroundings)?, tracer))
     };

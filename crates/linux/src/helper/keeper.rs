@@ -66,6 +66,10 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
     if plan.limits.reach == Reach::Private {
         // Meanwhile init makes the mounts, which take about as long.
         let network = enter_network(shared_network);
+        if network.is_ok() && plan.connects_directly() && plan.limits.network.may_reach_hosts() {
+            // An overlapping run may have added them, and IPv6 may be switched off.
+            let _ = sockets::add_spare_addresses();
+        }
         let files: Vec<_> = network.iter().map(AsFd::as_fd).collect();
         // If init has failed already, it has said why.
         let _ = protocol::send(&link, &network.as_ref().err(), &files);

@@ -1,11 +1,13 @@
 //! A run under way, as its caller sees it.
 
+use std::io::{self, Read};
 use std::net::TcpStream;
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use hedgerow_backend::{Ending, Request, Tree};
-use hedgerow_policy::{Error, Result};
+use hedgerow_policy::{Error, Result, Target};
 use hedgerow_unix::run::RunHandle;
 use rustix::io::Errno;
 
@@ -56,12 +58,24 @@ fn listen(run: &RunHandle, request: &Request) -> Option<Result<Ending>> {
             }
             (Event::Paused(is_paused), ..) => run.hear_paused(is_paused),
             (Event::ProxyClient, Some(client), _) => proxy.serve(client),
+            (Event::DirectClient(target), Some(client), Some(line)) => {
+                let line = UnixStream::from(OwnedFd::from(line));
+                if let Ok(target) = Target::parse(&target, 0) {
+                    proxy.serve_direct(client, target, move || admit(&line));
+                }
+            }
             (Event::Relay, Some(inside), Some(outside)) => proxy.relay(inside, outside),
             (Event::HostClient(port), Some(client), _) => proxy.relay_to_port(client, port),
             // Out of descriptors, a connection is dropped, which its client sees.
             _ => {}
         }
     }
+}
+
+/// Has the supervisor complete the connection that `line` is about, and waits for that.
+fn admit(mut line: &UnixStream) -> io::Result<()> {
+    protocol::send(line, &(), &[])?;
+    line.read_to_end(&mut Vec::new()).map(drop)
 }
 
 /// Lets the change go on that the supervisor holds back.

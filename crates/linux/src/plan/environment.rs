@@ -1,4 +1,5 @@
-//! The variables that depend on the back end: its name, and where the temp folder is.
+//! The variables that depend on the back end: its name, where the temp folder is, and whether
+//! clients must be steered to the proxy.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -15,6 +16,9 @@ impl Plan {
     pub(crate) fn environment(&self, description: &Description) -> Variables {
         let mut variables = description.environment.clone();
         variables.insert("HEDGEROW".into(), self.backend.to_string().into());
+        if !self.connects_directly() {
+            description.steer(&mut variables);
+        }
         point_at_temp(self, &mut variables);
         variables
     }

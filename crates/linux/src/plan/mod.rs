@@ -139,6 +139,14 @@ pub(crate) struct Limits {
     pub(crate) counts_reservations: bool,
 }
 
+impl Limits {
+    /// Whether a supervisor with these limits takes connections to the proxy, for clients that
+    /// know of none.
+    pub(crate) fn connects_directly(&self) -> bool {
+        self.reach != Reach::Open && self.takes_descriptors
+    }
+}
+
 /// One run's confinement.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Plan {
@@ -252,6 +260,11 @@ impl Plan {
     /// free on a shared loopback.
     pub(crate) fn redirects_host_ports(&self) -> bool {
         self.supervision == Supervision::Own && self.limits.takes_descriptors
+    }
+
+    /// Whether clients reach allowed hosts without knowing of the proxy.
+    pub(crate) fn connects_directly(&self) -> bool {
+        self.supervision == Supervision::Own && self.limits.connects_directly()
     }
 
     /// Without a supervisor, a run could not keep its proxy from those it shares with.

@@ -34,6 +34,9 @@ impl Plan {
             };
             add("network", format!("only the run's own loopback ports{shared}, and the proxy"));
         }
+        if self.connects_directly() {
+            add("network", "answer name queries here, and take direct TCP to the proxy".into());
+        }
         if self.is_confined {
             add(
                 "seccomp",

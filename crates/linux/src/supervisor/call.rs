@@ -6,6 +6,7 @@ use rustix::io::{Errno, Result};
 
 use super::handles::Handles;
 use super::links::Links;
+use super::network::resolver::Resolver;
 use super::network::socket_tables::HostTables;
 use super::run::SupervisedRun;
 use super::signals::requests::TracingRequests;
@@ -28,6 +29,7 @@ pub(crate) struct Surroundings {
     pub(crate) host_tables: Option<HostTables>,
     /// Each of the host's ports, with the port that stands for it.
     pub(crate) redirects: Vec<(u16, u16)>,
+    pub(crate) resolver: Resolver,
 }
 
 /// One call, while its thread waits.

@@ -24,6 +24,7 @@ pub(super) fn dispatch(call: &Call, operation: Operation, scopes: &Scopes) -> Re
         Operation::Listen(socket) => call.listen(socket),
         Operation::Connect(socket, address) => call.connect(socket, address),
         Operation::Send(socket, message, flags) => call.send(socket, message, flags),
+        Operation::Receive(socket, inbox) => call.receive(socket, inbox),
         Operation::Kill { process, signal } => call.kill(process, signal),
         Operation::Affect(process) => call.affect(process),
         Operation::Multiply => call.multiply(),

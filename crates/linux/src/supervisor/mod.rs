@@ -37,6 +37,7 @@ pub(crate) use self::handles::{Facts, Identity};
 pub(crate) use self::journal::Journal;
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::nesting::{hand_over, handed_back_denials};
+pub(crate) use self::network::resolver::Resolver;
 pub(crate) use self::network::socket_tables::HostTables;
 pub(crate) use self::run::{Audience, Granted, SupervisedRun, Terms};
 pub(crate) use self::serving::Supervisor;

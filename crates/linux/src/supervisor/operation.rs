@@ -81,6 +81,18 @@ pub(super) enum Message {
     },
 }
 
+/// Where a received message and its sender's address are to go.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Inbox {
+    Plain {
+        data: Span,
+        sender: u64,
+        sender_length: u64,
+    },
+    /// A `msghdr`.
+    Header(u64),
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Operation {
     Open {
@@ -118,6 +130,7 @@ pub(super) enum Operation {
     Listen(i32),
     Connect(i32, Span),
     Send(i32, Message, i32),
+    Receive(i32, Inbox),
     /// `kill`, which may name a group.
     Kill {
         process: i32,

@@ -6,7 +6,8 @@ mod ranges;
 mod rule;
 mod target;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
+use std::ops::RangeInclusive;
 
 pub use ceiling::HostCeiling;
 pub use rule::HostRule;
@@ -14,6 +15,11 @@ pub use target::{Host, Target};
 
 use crate::text::shell_word;
 use crate::{Action, Denial, Network};
+
+/// What a command on Linux gets for a name, in place of its real address. The range is set aside
+/// for benchmarks (RFC 2544).
+pub const STAND_IN_ADDRESSES: RangeInclusive<Ipv4Addr> =
+    Ipv4Addr::new(198, 18, 0, 0)..=Ipv4Addr::new(198, 19, 255, 255);
 
 /// What the rules say of a target before its name is looked up.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use super::table::Table;
 use super::table::Test::{IsSet, OneOf};
 use crate::plan::{Limits, Reach};
-use crate::supervisor::operation::{Message, Operation as Op};
+use crate::supervisor::operation::{Inbox, Message, Operation as Op};
 
 impl Table {
     pub(super) fn sockets(&mut self, limits: &Limits) {
@@ -26,5 +26,15 @@ impl Table {
         self.watch(libc::SYS_sendmmsg, |a| {
             Op::Send(a.int(0), Message::Batch { first: a.0[1], count: a.unsigned(2) }, a.int(3))
         });
+        // Resolvers pass no flags, unlike most programs that receive much in these ways.
+        if limits.connects_directly() {
+            self.watch_if(libc::SYS_recvfrom, &[IsSet(4), OneOf(3, &[0])], |a| {
+                let inbox = Inbox::Plain { data: a.span(1), sender: a.0[4], sender_length: a.0[5] };
+                Op::Receive(a.int(0), inbox)
+            });
+            self.watch_if(libc::SYS_recvmsg, &[OneOf(2, &[0])], |a| {
+                Op::Receive(a.int(0), Inbox::Header(a.0[1]))
+            });
+        }
     }
 }

@@ -24,6 +24,9 @@ impl Call<'_> {
 
     pub(crate) fn connect(&self, number: i32, address: Span) -> Result<Reply> {
         let (socket, address) = (self.socket(number)?, self.address(address)?);
+        if let Some(target) = self.direct_target(&socket, &address)? {
+            return self.connect_through_proxy(socket, &target);
+        }
         let disconnects = Address::parse(&address) == Address::Unspecified;
         let route =
             if disconnects { Route::as_written(address) } else { self.route(&socket, address)? };

@@ -1,9 +1,15 @@
-//! The calls that make, bind and connect sockets, and send on them.
+//! The calls that make, bind and connect sockets, and send and receive on them.
 
 mod address;
 mod binding;
 mod connect;
+mod direct;
+mod dns;
+mod gate;
 mod interruption;
+mod names;
+mod receive;
+pub(super) mod resolver;
 mod route;
 mod send;
 mod socket_diagnostics;

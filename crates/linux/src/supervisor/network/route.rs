@@ -1,15 +1,16 @@
 //! Whether a connection or a datagram may go where it is addressed.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use hedgerow_policy::text::shell_word;
-use hedgerow_policy::{Access, Action, Denial, Host, Use};
+use hedgerow_policy::{Access, Action, Denial, Host, STAND_IN_ADDRESSES, Use};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
 use super::address::{self, Address};
+use super::resolver::DNS_PORT;
 use super::socket_tables::Tables;
 use super::sockets::{Protocol, Socket};
 use crate::plan::Reach;
@@ -36,6 +37,10 @@ impl Route {
     pub(super) fn as_written(address: Vec<u8>) -> Self {
         Self { address, needs_help: false, _held: None }
     }
+
+    pub(super) fn helped(address: Vec<u8>) -> Self {
+        Self { address, needs_help: true, _held: None }
+    }
 }
 
 impl Call<'_> {
@@ -54,12 +59,11 @@ impl Call<'_> {
                 Ok(Route { address: bytes, needs_help, _held: None })
             }
             (Protocol::Unix, _) => Ok(Route::as_written(bytes)),
+            (_, Address::Internet(to)) if self.is_query(socket, to) => {
+                self.route_to_resolver(socket, bytes)
+            }
             (_, Address::Internet(to)) => Ok(match self.reach_internet(socket, to)? {
-                Some(to) => Route {
-                    address: address::of_internet(to, socket.is_ipv6),
-                    needs_help: true,
-                    _held: None,
-                },
+                Some(to) => Route::helped(address::of_internet(to, socket.is_ipv6)),
                 None => Route::as_written(bytes),
             }),
             _ => Ok(Route::as_written(bytes)),
@@ -150,15 +154,10 @@ impl Call<'_> {
         };
         // A container's resolver sits behind a redirection, which no table of sockets shows.
         let is_resolver = |host: &_| {
-            to.port() == 53 && self.keeps_to_loopback() && !Host::LOCALHOST.contains(host)
+            to.port() == DNS_PORT && self.keeps_to_loopback() && !Host::LOCALHOST.contains(host)
         };
         let Some(host) = address::on_loopback(to.ip()).filter(|host| !is_resolver(host)) else {
-            let rule = if to.port() == 53 {
-                "the network is off, DNS included"
-            } else {
-                "the network is off to all but the proxy"
-            };
-            self.report(closed, &Denial::new(Action::Connect, to.to_string(), rule, "--net on"));
+            self.report(closed, &self.beyond_loopback(socket, to));
             return Err(Errno::NETUNREACH);
         };
         let (to, is_tcp) = (SocketAddr::new(host, to.port()), socket.protocol == Protocol::Tcp);
@@ -181,7 +180,9 @@ impl Call<'_> {
         match owner {
             // Clients of metrics and logs expect to succeed where nobody listens.
             Owner::Stranger
-                if receivers.is_empty() && socket.protocol == Protocol::Udp && to.port() != 53 => {}
+                if receivers.is_empty()
+                    && socket.protocol == Protocol::Udp
+                    && to.port() != DNS_PORT => {}
             Owner::Stranger if receivers.is_empty() => return Err(Errno::CONNREFUSED),
             Owner::Stranger => {
                 self.report(depth, &hosts_port(to, is_tcp));
@@ -219,6 +220,20 @@ impl Call<'_> {
             self.report(0, &hosts_port(to, is_tcp));
         }
         Ok(self.keeps_to_loopback().then_some(to))
+    }
+
+    fn beyond_loopback(&self, socket: &Socket, to: SocketAddr) -> Denial {
+        let refusal = |target, rule| Denial::new(Action::Connect, target, rule, "--net on");
+        if to.port() == DNS_PORT {
+            return refusal(to.to_string(), "the network is off, DNS included");
+        }
+        if socket.protocol == Protocol::Udp
+            && matches!(to.ip(), IpAddr::V4(host) if STAND_IN_ADDRESSES.contains(&host))
+            && let Some(host) = self.names_of(to.ip()).first()
+        {
+            return refusal(format!("{host}:{}/udp", to.port()), "the proxy carries only TCP");
+        }
+        refusal(to.to_string(), "the network is off to all but the proxy")
     }
 
     /// The weakest standing among the runs, and the outermost run that gives it.

@@ -69,6 +69,10 @@ impl Call<'_> {
         }
         let socket = self.socket(number)?;
         let is_ignored = socket.protocol == Protocol::Tcp && flags & libc::MSG_FASTOPEN == 0;
+        // A client that is told so connects first, and sends then.
+        if !is_ignored && self.direct_target(&socket, &address)?.is_some() {
+            return Err(Errno::OPNOTSUPP);
+        }
         let route =
             if is_ignored { Route::as_written(Vec::new()) } else { self.route(&socket, address)? };
         if self.leaves_to_kernel(&route)? {

@@ -1,10 +1,12 @@
 //! Making sockets, and finding the caller's.
 
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 
 use rustix::fs::{self, OFlags};
 use rustix::io::{Errno, Result};
 
+use super::address;
 use crate::plan::{Reach, abi};
 use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Facts, path_of};
@@ -15,6 +17,7 @@ use crate::sys::sockets;
 
 /// The size of `struct sockaddr_storage`.
 const LARGEST_ADDRESS: u64 = 128;
+const BACKGROUND_STACK: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -37,6 +40,24 @@ impl Socket {
     pub(super) fn blocks(&self) -> Result<bool> {
         Ok(!fs::fcntl_getfl(&self.file)?.contains(OFlags::NONBLOCK))
     }
+
+    /// An IPv4 address of the loopback, for this socket to use in place of the one that it gave.
+    pub(super) fn way_to(&self, address: SocketAddr) -> Vec<u8> {
+        if self.is_ipv6 {
+            // This fails once the socket is bound. If it was needed, connecting then fails too.
+            let _ = rustix::net::sockopt::set_ipv6_v6only(&self.file, false);
+        }
+        address::of_internet(address, self.is_ipv6)
+    }
+}
+
+pub(super) fn in_background(work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let thread = std::thread::Builder::new().stack_size(BACKGROUND_STACK);
+    thread.spawn(work).map(drop).map_err(|_| Errno::NOBUFS)
+}
+
+pub(super) fn system_errno(error: std::io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::IO)
 }
 
 impl Call<'_> {
