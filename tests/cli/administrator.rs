@@ -1,6 +1,6 @@
 //! The administrator's policy, in an `/etc` that only the test's own mount namespace has.
 
-use hedgerow_testkit::Isolation;
+use hedgerow_testkit::{Isolation, have};
 
 use crate::home::{Home, Ran};
 
@@ -63,6 +63,23 @@ fn a_denial_says_to_ask_and_the_plan_shows_why() {
         assert!(said.contains(words), "{words}: {said}");
     }
     assert_eq!(said.matches("ask your administrator").count(), 3, "{said}");
+}
+
+#[test]
+fn it_holds_for_a_secrets_host_and_for_a_tools_folders() {
+    if !have("curl") {
+        return;
+    }
+    let script = "for hosts in 'T@example.org' 'T@example.org --config ~/wide' 'T@example.com --allow-host *'; do
+          echo \"network.allow = ['*']\" >~/wide; set -f
+          T=a-long-enough-value hedgerow run --secret ${hosts/\\~/$HOME} -- curl -s https://example.org 2>&1 |
+            grep -c -m1 administrator || :
+        done
+        mkdir -p ~/.cargo/registry/index; echo '# private' >~/.cargo/config.toml; touch Cargo.toml
+        hedgerow run -- sh -c 'cat $CARGO_HOME/config.toml ~/.cargo/config.toml' | grep -c -m1 private || :";
+    assert_eq!(holds("", "", script).stdout, "0\n0\n0\n1\n");
+    let policy = "network.allow = ['example.com']\nhide = ['~/.cargo']";
+    assert_eq!(holds(policy, "", script).stdout, "1\n1\n1\n0\n");
 }
 
 #[test]

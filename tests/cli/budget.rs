@@ -13,8 +13,9 @@ held = []
 for _ in range(12): held.append(b\"x\" * 5_000_000); time.sleep(.1)
 time.sleep(2)"; }; hold & hold; wait'"#;
 const START_40: &str = "sh -c 'for i in $(seq 40); do (touch p$i; exec sleep 3) & done; wait'";
-const SMALL_DISK: &str =
-    "mount -t tmpfs -o size=64M tmpfs ~/outside; cd ~/outside; mkdir ws; cd ws";
+/// It holds all that the run can write to, so that the machine's other work cannot count.
+const SMALL_DISK: &str = "mount -t tmpfs -o size=64M tmpfs ~/outside; cd ~/outside; mkdir ws cache
+    export XDG_CACHE_HOME=$PWD/cache; cd ws";
 const WRITE_40M: &str = "sh -c 'for i in $(seq 40); do head -c 1M /dev/zero >f$i; sleep .03; done'";
 
 #[track_caller]

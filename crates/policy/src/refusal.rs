@@ -82,6 +82,9 @@ impl Denial {
     /// How a remedy starts where every way to allow it would open too much.
     pub const NONE_IS_SAFE: &str = remedies::NONE_IS_SAFE;
 
+    /// The remedy, of an [`Error`](crate::Error) too, where the administrator's policy forbids it.
+    pub const ASK_THE_ADMINISTRATOR: &str = crate::ASK_THE_ADMINISTRATOR;
+
     /// One refusal, for a tool of your own that answers to a policy.
     pub fn new(
         action: Action,

@@ -44,7 +44,8 @@ impl Pools {
         let machines = text_of("/proc/meminfo").unwrap_or_default();
         let bytes = |key| number_after(&machines, key).map(|kibibytes| kibibytes << 10);
         let swap = bytes("SwapFree").unwrap_or(0);
-        let whole = bytes("MemTotal").zip(bytes("MemAvailable"));
+        let whole =
+            bytes("MemTotal").zip(bytes("MemAvailable").map(|it| it + zfs_cache().unwrap_or(0)));
         let capped = self.memory_caps.iter().filter_map(|(folder, most)| {
             let counts = text_of(folder.join("memory.stat"))?;
             let sum = |keys: &[&str]| -> Option<u64> {
@@ -79,4 +80,14 @@ impl Pools {
         let pool = |(total, used): (u64, u64)| Pool { total, free: total.saturating_sub(used) };
         capped.chain(wide).flatten().map(pool).collect()
     }
+}
+
+/// What ZFS would give back of its cache, which the kernel does not count as available.
+fn zfs_cache() -> Option<u64> {
+    let table = text_of("/proc/spl/kstat/zfs/arcstats")?;
+    let value = |name| {
+        let row = table.lines().find(|row| row.split(' ').next() == Some(name))?;
+        row.rsplit(' ').next()?.parse::<u64>().ok()
+    };
+    value("size")?.checked_sub(value("c_min")?)
 }

@@ -78,6 +78,8 @@ fn settle_network(asked: &mut Settings, builder: &PolicyBuilder, users_mode: Mod
     unconfined.mode(Mode::DangerFullAccess);
     match unconfined.build() {
         Ok(policy) => asked.network.access = Some(policy.is_network_open()),
+        // That does not tell whether the user has closed it, so only their own settings open it.
+        Err(error) if error.remedy() == hedgerow::Denial::ASK_THE_ADMINISTRATOR => {}
         Err(_a_host_is_denied) => asked.network.allow.push("*".parse()?),
     }
     Ok(())
