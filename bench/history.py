@@ -71,7 +71,9 @@ def snapshot(hedgerow: str, home: Path, files: int, rounds: int) -> None:
         [on - off for on, off in zip(times[f"{name} snapshot"], times[f"{name} off"], strict=True)]
         for name in ("small", "large")
     )
-    tell(f"What a snapshot of {files} unchanged files adds, against git status", large, times["git"])
+    tell(
+        f"What a snapshot of {files} unchanged files adds, against git status", large, times["git"]
+    )
     tell(f"The same, against a snapshot of {files // 10}", large, small)
 
 

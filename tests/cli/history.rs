@@ -82,7 +82,7 @@ fn the_users_edits_during_a_run_are_not_the_runs() {
 fn a_file_changed_through_another_name_or_an_open_descriptor_comes_back() {
     holds(
         r#"echo one | tee a b >held; ln b c; was=$(tree); exec 5>>held
-        run 'mkdir d; ln a d/a; echo x >>d/a; echo x >>c; rm held'; echo later >&5
+        run 'mkdir d; ln a d/a; echo x >>d/a; echo x >>c; rm held; ln -s a l; sleep 0.02; ln -P l m'; echo later >&5
         hedgerow undo; is "$(tree)" "$was"; [ b -ef c ]"#,
     );
 }

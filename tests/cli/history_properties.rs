@@ -78,7 +78,9 @@ fn overlapping_runs_are_undone_together() {
         let ((home, mut random), way) = (planted(seed), WAYS[seed as usize % 3]);
         let [one, two] =
             ["one", "two"].map(|name| playing(&home, name, &calls(&mut random, 40, false), 0.002));
-        let first = tree(&home.path("ws"));
+        let mut first = tree(&home.path("ws"));
+        // No snapshot shows that a folder's permissions were changed, and changed back.
+        first.retain(|_, what| !(way.contains("snapshot") && what.ends_with("folder")));
         home.ok(&format!("hedgerow run {way} -- {one} & hedgerow run {way} -- {two}; wait $!"));
         home.sh("hedgerow undo --since 1h --force");
         assert_nothing_is_lost(&home, &first, seed);

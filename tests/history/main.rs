@@ -161,6 +161,35 @@ fn later_work_is_a_conflict_and_force_keeps_it() {
 }
 
 #[test]
+fn force_keeps_a_folder_that_has_taken_a_files_place() {
+    let scene = Scene::new();
+    scene.home.write("ws/a", "one");
+    scene.run(|| scene.remove("a"));
+    scene.home.write("ws/a/b/c", "own");
+    assert_eq!(scene.undo().conflicts, [Path::new("a")]);
+    let forced = with!(UndoOptions::default(), force = true);
+    assert!(scene.session().undo(&Choice::Latest, &[], forced).unwrap().is_complete());
+    assert_eq!(scene.home.read("ws/a"), "one");
+    scene.redo();
+    assert_eq!(scene.home.read("ws/a/b/c"), "own");
+}
+
+#[test]
+fn a_version_that_only_an_overlapping_run_saw_comes_back() {
+    let scene = Scene::new();
+    scene.home.write("ws/a", "first");
+    let one = scene.begin();
+    scene.home.write("ws/a", "stashed");
+    let two = scene.begin();
+    scene.home.write("ws/a", "first");
+    assert!(one.finish(Outcome::default()).summary.is_empty());
+    scene.remove("a");
+    two.finish(Outcome::default());
+    scene.session().undo(&Choice::Since(0), &[], UndoOptions::default()).unwrap();
+    assert_eq!(scene.home.read("ws/a"), "first");
+}
+
+#[test]
 fn a_run_that_never_finished_is_undone_too() {
     let scene = Scene::new();
     scene.home.write("ws/d/notes", "draft");

@@ -20,7 +20,7 @@ const NETWORK: &str = "Network";
 const PROCESS: &str = "Process";
 const SETTINGS: &str = "Settings";
 
-/// Which folder is the workspace.
+// Which folder is the workspace. A doc comment would head the help of each subcommand with it.
 #[derive(Clone, clap::Args)]
 pub(crate) struct Workspace {
     /// Use DIR as the workspace, in place of the current folder

@@ -16,7 +16,7 @@ use crate::walk::{Listing, Scope, Walk};
 const MOST_EXAMPLES: usize = 10;
 
 fn change(path: OsString, before: State, after: State, seen_at: Time) -> Change {
-    Change { path, before, after, seen_at, is_in_doubt: false }
+    Change { path, before, after, seen_at, is_in_doubt: false, is_passing: false }
 }
 
 /// The noted paths and all that is new below them, whether or not they differ now. What the run
@@ -38,8 +38,8 @@ pub(crate) fn since_notes(
         matches!(changes.get(path), Some(Change { before: State::Folder { .. }, .. }))
     };
     let walk = Walk { workspace: &contents.workspace, scope, was_listed: &was_listed };
-    let whole: HashSet<&OsStr> =
-        notes.iter().filter(|it| it.is_whole).map(|it| &*it.path).collect();
+    let whole = notes.iter().rev().filter(|it| it.is_whole);
+    let whole: HashMap<&OsStr, Time> = whole.map(|it| (&*it.path, it.seen_at)).collect();
     let is_runs = |path: &OsStr| {
         reached.is_none_or(|marks| {
             marks.contains(&mark(path, false))
@@ -47,13 +47,11 @@ pub(crate) fn since_notes(
         })
     };
     let mut new = Vec::new();
-    for (top, noted) in changes.iter().filter(|(path, _)| whole.contains(*path)) {
-        if noted.after.is_folder() && !folders_above(top).any(|above| whole.contains(above)) {
+    for (top, noted) in changes.iter().filter(|(path, _)| whole.contains_key(*path)) {
+        if noted.after.is_folder() && !folders_above(top).any(|above| whole.contains_key(above)) {
             let below = walk.list(top).unwrap_or_default().into_iter();
             let unnoted = below.filter(|(path, _)| !changes.contains_key(&**path) && is_runs(path));
-            new.extend(
-                unnoted.map(|(path, after)| change(path, State::Absent, after, noted.seen_at)),
-            );
+            new.extend(unnoted.map(|(path, after)| change(path, State::Absent, after, whole[top])));
         }
     }
     new.extend(changes.into_values());
@@ -100,8 +98,8 @@ pub(crate) fn since_snapshot(
     Ok(changes)
 }
 
-/// Leaves only real changes, and no file linked to the store.
-pub(crate) fn narrow(contents: &Contents, changes: &mut Vec<Change>) -> io::Result<()> {
+/// Leaves only real changes, and no file linked to the store. Returns the passing ones.
+pub(crate) fn narrow(contents: &Contents, changes: &mut Vec<Change>) -> io::Result<Vec<Change>> {
     changes.iter().filter_map(|it| it.before.stamp()).try_for_each(|it| contents.detach(it))?;
     seal_renamed(changes);
     // What comes to light in a folder that was sealed need not be new.
@@ -110,13 +108,14 @@ pub(crate) fn narrow(contents: &Contents, changes: &mut Vec<Change>) -> io::Resu
         .iter()
         .filter(|it| is_sealed(&it.before) || (it.before == State::Absent && is_sealed(&it.after)));
     let unsealed: HashSet<OsString> = unsealed.map(|it| it.path.clone()).collect();
-    changes.retain(|Change { path, before, after, .. }| {
+    changes.retain(|Change { path, before, .. }| {
         let is_unknown = *before == State::Absent
             && !unsealed.is_empty()
             && folders_above(path).any(|above| unsealed.contains(above));
-        !is_unknown && !contents.are_alike(path, before, after)
+        !is_unknown
     });
-    Ok(())
+    let passing = changes.extract_if(.., |it| contents.are_alike(&it.path, &it.before, &it.after));
+    Ok(passing.map(|change| Change { is_passing: true, ..change }).collect())
 }
 
 /// A sealed folder stays so under a new name, such as `node_modules.old`.

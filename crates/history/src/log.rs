@@ -66,6 +66,9 @@ pub struct Entry {
     pub ended: Option<i64>,
     /// What it changed.
     pub summary: Summary,
+    /// Whether its record also holds paths that ended as they began.
+    #[serde(default)]
+    pub(crate) has_passing_changes: bool,
     /// The entries that this one has taken back in full.
     pub reverses: Vec<String>,
     /// How it ended, unless Hedgerow was killed first.
@@ -101,9 +104,14 @@ impl Entry {
             started,
             ended: None,
             summary: Summary::default(),
+            has_passing_changes: false,
             reverses: Vec::new(),
             outcome: None,
         }
+    }
+
+    pub(crate) fn has_record(&self) -> bool {
+        !self.summary.is_empty() || self.has_passing_changes
     }
 
     pub(crate) fn is_reversal(&self) -> bool {

@@ -183,6 +183,12 @@ impl Recorder {
         Recorded { id, summary: self.entry.summary, problem: self.problem.or(tidied.err()) }
     }
 
+    /// Whether another run that has changed something is under way.
+    fn has_company(&self) -> bool {
+        let mut ids = journal::open_ids(&self.store).into_iter().flatten();
+        ids.any(|id| id != self.entry.id && journal::abandoned_at(&self.store, &id).is_none())
+    }
+
     /// Returns how much the store has grown.
     fn conclude(&mut self) -> io::Result<u64> {
         let _held = self.store.hold()?;
@@ -201,11 +207,15 @@ impl Recorder {
             None => comparison::since_notes(&contents, &self.scope, &notes, reached.as_ref()),
         };
         self.entry.ended = Some(now());
-        comparison::narrow(&contents, &mut changes)?;
+        let passing = comparison::narrow(&contents, &mut changes)?;
         self.entry.summary = comparison::summarize(&contents, &changes);
         let mut lost = changes.iter().filter_map(|it| it.before.stamp());
         if passed_over.is_some() && lost.any(|it| it.size <= LARGEST_FILE && !contents.has(it)) {
             self.problem = self.problem.take().or(passed_over);
+        }
+        if !passing.is_empty() && self.entry.kind == RunKind::Command && self.has_company() {
+            self.entry.has_passing_changes = true;
+            changes.extend(passing);
         }
         let mut added = contents.added;
         if !changes.is_empty() {

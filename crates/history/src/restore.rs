@@ -94,10 +94,15 @@ impl Restorer<'_> {
     /// Fails if someone has changed `path` since what was there was kept.
     fn give_up(&self, path: &OsStr, expected: &State) -> io::Result<()> {
         let current = self.contents.workspace.observe(path)?;
-        let lasting = |state: &State| state.stamp().map(Stamp::lasting);
-        if current != *expected
-            && (lasting(expected).is_none() || lasting(&current) != lasting(expected))
-        {
+        // Removing one of its names changes the time of a file or a link under the others.
+        let is_same = match (&current, expected) {
+            (State::File { stamp: a, .. }, State::File { stamp: b, .. }) => {
+                a.lasting() == b.lasting()
+            }
+            (State::Link { target: a, .. }, State::Link { target: b, .. }) => a == b,
+            (a, b) => a == b,
+        };
+        if !is_same {
             return Err(io::Error::other(CHANGED));
         }
         // Windows neither removes nor replaces a read-only file.

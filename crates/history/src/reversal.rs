@@ -9,6 +9,7 @@ use hedgerow_policy::history::folders_above;
 use crate::contents::Contents;
 use crate::git_folders;
 use crate::state::{Change, Rights, Stamp, State};
+use crate::walk::{Scope, Walk};
 
 /// What an undo or a redo did, or would do. Paths in the workspace are relative to it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -102,6 +103,9 @@ pub(crate) fn plan(
             reversal.conflicts.push(path.into());
         }
     }
+    if force {
+        empty_displaced_folders(contents, &mut steps);
+    }
     git_folders::spare_those_in_use(contents, changes, force, &mut steps, reversal);
     find_sources(contents, &mut steps);
     steps.retain(|path, step| {
@@ -152,7 +156,24 @@ fn find_sources(contents: &Contents, steps: &mut Steps) {
     }
 }
 
-/// A folder goes only once it is empty, even by force.
+/// Adds the removal of all that lies in a folder whose place a file or a link is to take.
+fn empty_displaced_folders(contents: &Contents, steps: &mut Steps) {
+    let is_displaced = |step: &Step| {
+        step.current.is_folder()
+            && matches!(step.wanted, State::File { .. } | State::Link { .. })
+            && contents.can_restore(&step.wanted)
+    };
+    let displaced = steps.iter().filter(|(_, step)| is_displaced(step));
+    for folder in displaced.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+        let scope = Scope::new([(folder.clone().into(), true)]);
+        let walk = Walk { workspace: &contents.workspace, scope: &scope, was_listed: &|_| false };
+        for (path, current) in walk.list(&folder).unwrap_or_default().into_iter().skip(1) {
+            steps.insert(path, step(current, State::Absent));
+        }
+    }
+}
+
+/// A folder goes only once it is empty.
 fn spare_occupied_folders(contents: &Contents, steps: &mut Steps, reversal: &mut Reversal) {
     let doomed = steps.iter().rev().filter(|(_, step)| {
         step.current.is_folder() && !step.wanted.is_folder() && !step.is_carried_off

@@ -1,10 +1,12 @@
 //! Reading a workspace's history, and taking parts of it back.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+
+use hedgerow_policy::history::folders_above;
 
 use crate::contents::Contents;
 use crate::difference::Difference;
@@ -127,7 +129,7 @@ impl Session {
         let changing = self.entries.iter().filter(|entry| !entry.summary.is_empty());
         Ok(match choice {
             Choice::One(id) => changing.filter(|entry| entry.id == *id).collect(),
-            Choice::Since(time) => changing
+            Choice::Since(time) => (self.entries.iter().filter(|entry| entry.has_record()))
                 .skip_while(|entry| entry.ended < Some(*time) || entry.is_reversal())
                 .collect(),
             Choice::Latest => {
@@ -136,7 +138,7 @@ impl Session {
                     changing.rev().filter(|it| !it.is_reversal() && !undone.contains(&*it.id))
                 {
                     let changes = self.contents.store.changes(&entry.id)?;
-                    if changes.iter().any(|change| is_among(paths, &change.path)) {
+                    if changes.iter().any(|it| !it.is_passing && is_among(paths, &it.path)) {
                         return Ok(vec![entry]);
                     }
                 }
@@ -165,12 +167,24 @@ impl Session {
             let follows_on = Some(next.seen_at) <= *ended
                 || (change.after.is_folder() && next.before.is_folder())
                 || self.contents.are_alike(&next.path, &change.after, &next.before);
+            change.is_passing &= next.is_passing;
             change.is_in_doubt |= next.is_in_doubt || !follows_on;
             if entry.ended >= *ended {
                 (change.after, *ended) = (next.after, entry.ended);
             }
         }
-        Ok(combined.into_values().map(|(change, _)| change).collect())
+        // A run that overlaps another can meet its passing files, where there was no folder at first.
+        let firsts = combined.values().filter(|(change, _)| !change.before.is_folder());
+        let no_folders: HashMap<OsString, Time> =
+            firsts.map(|(change, _)| (change.path.clone(), change.seen_at)).collect();
+        let settled = combined.into_values().map(|(mut change, _)| {
+            let seen = |above| no_folders.get(above).is_some_and(|time| *time < change.seen_at);
+            if entries.len() > 1 && folders_above(&change.path).any(seen) {
+                change.before = State::Absent;
+            }
+            change
+        });
+        Ok(settled.filter(|change| !change.is_passing).collect())
     }
 
     fn reverse(

@@ -131,4 +131,7 @@ pub(crate) struct Change {
     pub(crate) seen_at: Time,
     /// Whether `after` may hold someone else's work too.
     pub(crate) is_in_doubt: bool,
+    /// Whether the path ended as it began. That is recorded only for a run that overlaps another,
+    /// which may have found the path in between, and so lack what it held at first.
+    pub(crate) is_passing: bool,
 }

@@ -101,7 +101,7 @@ fn tidy(store: &Store, terms: &Terms) -> io::Result<()> {
     entries.retain(|entry| match entry.ended {
         _ if open.contains(&entry.id) => true,
         ended if ended.unwrap_or(entry.started) < oldest => false,
-        _ if entry.summary.is_empty() => {
+        _ if !entry.has_record() => {
             idle += entry.line().map_or(0, |line| line.len() as u64);
             idle <= MOST_IDLE_BYTES.min(terms.max_size / 16)
         }

@@ -45,7 +45,7 @@ enum What {
     Named(Permission),
 }
 
-/// Something that an option of `run` allows for one command.
+// What an option of `run` allows for one command. A doc comment would head the help.
 #[derive(clap::Subcommand)]
 pub(crate) enum Permission {
     /// Make a path writable, as --write does
