@@ -59,13 +59,15 @@ pub(crate) fn since_notes(
     new
 }
 
-/// The paths whose state is no longer that of the snapshot `before`.
+/// The paths whose state is no longer that of the snapshot `before`, which the last note dates.
 pub(crate) fn since_snapshot(
     contents: &Contents,
     scope: &Scope,
     before: &Listing,
-    seen_at: Time,
+    notes: &[Note],
 ) -> io::Result<Vec<Change>> {
+    // With no note, the run was killed before its command could start.
+    let Some(&Note { seen_at, .. }) = notes.last() else { return Ok(Vec::new()) };
     let was_listed = |path: &OsStr| {
         let place = before.binary_search_by(|(other, _)| other.as_os_str().cmp(path));
         place.is_ok_and(|place| matches!(before[place].1, State::Folder { .. }))

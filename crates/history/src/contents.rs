@@ -68,7 +68,8 @@ impl Contents {
         is_doomed: bool,
     ) -> io::Result<()> {
         if self.has(stamp) {
-            return Ok(());
+            // An overlapping run may have just linked it.
+            return if is_doomed { Ok(()) } else { self.detach(stamp) };
         }
         // Even a link needs room: the user may be deleting the file to make some.
         self.require_room(footprint(stamp.size))?;
@@ -112,8 +113,11 @@ impl Contents {
                 return Ok(());
             }
         }
-        io::copy(&mut file.take(stamp.size), draft.as_file_mut())?;
-        draft.persist(self.path_of(stamp))?;
+        io::copy(&mut (&file).take(stamp.size), draft.as_file_mut())?;
+        // An overlapping run that has written to it meanwhile kept it first.
+        if time_of(file.metadata()?.modified()?) == stamp.modified || !self.has(stamp) {
+            draft.persist(self.path_of(stamp))?;
+        }
         Ok(())
     }
 

@@ -107,6 +107,8 @@ impl Recorder {
             let (snapshot, shortfall) =
                 Snapshot::take(&mut open.contents, scope, &id, open.max_size, progress)?;
             (open.snapshot, open.passed_over) = (Some(snapshot), shortfall);
+            // Dates the snapshot. Whoever sees this run's changes does so later.
+            open.note("".as_ref(), State::Absent, false);
             Ok(())
         });
     }
@@ -202,7 +204,7 @@ impl Recorder {
         };
         let mut changes = match snapshot {
             Some(Snapshot { listing, .. }) => {
-                comparison::since_snapshot(&contents, &self.scope, &listing, self.entry.started)?
+                comparison::since_snapshot(&contents, &self.scope, &listing, &notes)?
             }
             None => comparison::since_notes(&contents, &self.scope, &notes, reached.as_ref()),
         };

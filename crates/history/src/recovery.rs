@@ -76,9 +76,7 @@ fn changes_until_now(contents: &Contents, entry: &Entry) -> io::Result<Vec<Chang
         notes.iter().for_each(|note| restore::remove_draft(contents, &note.path, &entry.id));
     }
     match Snapshot::read(&contents.store, &snapshot_name(&entry.id))? {
-        Some(before) => {
-            comparison::since_snapshot(contents, &scope, &before.listing, entry.started)
-        }
+        Some(before) => comparison::since_snapshot(contents, &scope, &before.listing, &notes),
         None => Ok(comparison::since_notes(contents, &scope, &notes, None)),
     }
 }
