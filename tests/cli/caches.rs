@@ -32,7 +32,8 @@ const FAKE_CACHE: &str = "mkdir -p ~/.npm/_cacache/{tmp,index-v5/a,content-v2/b}
 fn nothing_is_mirrored_until_a_tool_is_in_use() {
     let home = Home::new();
     home.ok(FAKE_CACHE);
-    let listing = "hedgerow run --backend landlock sh -c 'ls $XDG_CACHE_HOME | grep -v xdg-state || true'";
+    let listing =
+        "hedgerow run --backend landlock sh -c 'ls $XDG_CACHE_HOME | grep -v xdg-state || true'";
     assert_eq!(home.ok(listing), "");
     assert_eq!(home.ok(&format!("touch package.json; {listing}")), "npm\n");
 }

@@ -16,7 +16,8 @@ use hedgerow_policy::{Policy, Use, real_path};
 use super::own_files::{folder, in_one_step, replace};
 use crate::prepare::scratch::removal::remove;
 use Treatment::{
-    Borrow, CargoConfig, Duplicate, GitObjects, Index, Link, LinkEach, LinkWhole, Skip,
+    Borrow, CargoConfig, Duplicate, GitObjects, Index, Link, LinkEach, LinkWhole, MavenArtifact,
+    Skip,
 };
 
 /// No cache is nested nearly so deeply.
@@ -50,6 +51,8 @@ pub(super) enum Treatment {
     GitObjects,
     /// Linked, unless cargo finds it above the current folder too and would double its lists.
     CargoConfig,
+    /// Linked, unless the user has built it: `mvn install` would write into it again.
+    MavenArtifact,
 }
 
 /// One update of a mirror.
@@ -222,6 +225,11 @@ impl<'a> Mirror<'a> {
                 } else {
                     Link
                 }
+            }
+            MavenArtifact => {
+                let record =
+                    source.parent().map(|it| it.with_file_name("maven-metadata-local.xml"));
+                if record.is_some_and(|it| it.exists()) { Duplicate } else { Link }
             }
             treatment => treatment,
         }

@@ -2,7 +2,7 @@
 
 use crate::prepare::tools::lockfiles;
 use crate::prepare::tools::mirror::Treatment::{
-    CargoConfig, Duplicate, GitObjects, Link, LinkWhole, Skip,
+    CargoConfig, Duplicate, GitObjects, Link, LinkWhole, MavenArtifact, Skip,
 };
 use crate::prepare::tools::tool::{BLANK, Moved, Tool, is_lock};
 
@@ -132,6 +132,7 @@ pub(super) const MAVEN: Tool = Tool {
         {
             Duplicate
         }
+        ["repository", _, _, _, ..] => MavenArtifact,
         ["repository", ..] => Link,
         _ => Skip,
     }),
