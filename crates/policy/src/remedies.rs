@@ -17,11 +17,11 @@ const METADATA_SERVICES: [&str; 5] =
     ["169.254.169.254", "169.254.170.", "fd00:ec2::", "168.63.129.16", "100.100.100.200"];
 /// Tools try these in passing, and go on without them.
 #[rustfmt::skip]
-const PROBES: [&str; 22] = [
+const PROBES: [&str; 23] = [
     "__pycache__", "/nscd/", "/dev/log", "/systemd/journal/", "/systemd/userdb/", "/systemd/resolve/",
     "/hsperfdata_", "/fontconfig", ".DS_Store", "_history", ".lesshst", ".viminfo", ".wget-hsts",
     "update-notifier", "update-check", "telemetry", "analytics", "/.package-cache", "/.global-cache", "/.pki",
-    "/.bun/install/cache/", "/caches/modules-2/metadata-",
+    "/.bun/install/cache/", "/caches/modules-2/metadata-", "dotnet/metadata/",
 ];
 
 pub(crate) fn none_is_safe(why: impl Display) -> String {
