@@ -104,8 +104,16 @@ impl View {
         for folder in layered {
             self.add(folder, Access::Write, Entry::Folder, Reason::Cache);
         }
+        for own in [&state, &policy.folders.config] {
+            if self.is_layered(own) && Entry::at(own) == Entry::Absent {
+                self.add(own, Access::Read, Entry::Absent, Reason::Hedgerow);
+            }
+        }
         // A read-only workspace stays so, and no socket can be reached through an overlay.
-        for path in [&policy.workspace, &state].into_iter().chain(&policy.network.sockets) {
+        for path in [&policy.workspace, &state, &policy.folders.config]
+            .into_iter()
+            .chain(&policy.network.sockets)
+        {
             if self.is_layered(path)
                 && let entry @ (Entry::File | Entry::Folder) = Entry::at(path)
             {

@@ -102,6 +102,7 @@ impl Arrangement<'_> {
         } else if self.needs_stand_in(tool, &real, entry) {
             let exists = parts.iter().any(|(_, entry)| *entry == Entry::Folder);
             let is_due = tool.treatment.is_some()
+                && !has_only_hedgerow
                 && (exists || self.has_stand_in(tool))
                 && self.is_used(tool);
             self.point(tool, &named, exists);

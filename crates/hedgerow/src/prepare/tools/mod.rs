@@ -70,6 +70,10 @@ impl StandIns {
             {
                 progress(&format!("cannot mirror {}: {error}", shown(&stand_in.real)));
             }
+            #[cfg(unix)]
+            if let Err(error) = stand_in.link_hedgerows_state(policy) {
+                progress(&format!("cannot mirror {}: {error}", shown(&stand_in.real)));
+            }
             if stand_in.tool.variable == table::PNPM_STORE_VARIABLE {
                 self.pnpm_label.get_or_init(|| pnpm::Label::new(description, stand_in, &signs));
             }

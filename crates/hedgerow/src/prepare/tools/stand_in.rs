@@ -75,6 +75,20 @@ impl StandIn {
         })
     }
 
+    /// Has Hedgerow inside a run find the user's own state, which it cannot change.
+    #[cfg(unix)]
+    pub(super) fn link_hedgerows_state(&self, policy: &Policy) -> io::Result<()> {
+        let link = policy.cache.join(&self.own).join("hedgerow");
+        if self.tool.variable != "XDG_STATE_HOME" || link.symlink_metadata().is_ok() {
+            return Ok(());
+        }
+        match self.open(policy)?.symlink_contents(self.real.join("hedgerow"), "hedgerow") {
+            // An overlapping run may have been quicker.
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            result => result,
+        }
+    }
+
     /// From here on everything goes through a handle, which no link can lead out of.
     fn open(&self, policy: &Policy) -> io::Result<Dir> {
         let cache = Dir::open_ambient_dir(&policy.cache, ambient_authority())?;
