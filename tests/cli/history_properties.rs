@@ -49,7 +49,7 @@ fn playing(home: &Home, name: &str, calls: &[Call], pause: f64) -> String {
 
 /// A home with a generated tree, for root where root runs the tests and the seed is odd.
 fn planted(seed: u64) -> (Home, fastrand::Rng) {
-    let home = if seed % 2 == 0 { Home::new() } else { Home::of_this_user() };
+    let home = if seed.is_multiple_of(2) { Home::new() } else { Home::of_this_user() };
     let mut random = fastrand::Rng::with_seed(seed);
     home.ok(&playing(&home, "planting", &calls(&mut random, 40, true), 0.0));
     (home, random)

@@ -8,8 +8,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::contents::Contents;
-use crate::reversal::{Reversal, Steps};
 use crate::state::{Change, LONGEST_TICK, State, Time};
+use crate::steps::{Reversal, Steps};
 use crate::walk::{Scope, Walk};
 
 /// The outermost git folder that `path` is or lies in.

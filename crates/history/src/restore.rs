@@ -10,8 +10,8 @@ use cap_fs_ext::DirExt;
 use cap_std::fs::{Dir, OpenOptions};
 
 use crate::contents::Contents;
-use crate::reversal::{Step, Steps};
 use crate::state::{Rights, Stamp, State};
+use crate::steps::{Step, Steps};
 use crate::system;
 
 const CHANGED: &str = "it changed while the undo ran";

@@ -1,6 +1,6 @@
 //! Deciding what an undo does to each path.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -9,52 +9,8 @@ use hedgerow_policy::history::folders_above;
 use crate::contents::Contents;
 use crate::git_folders;
 use crate::state::{Change, Rights, Stamp, State};
+use crate::steps::{Reversal, Step, Steps};
 use crate::walk::{Scope, Walk};
-
-/// What an undo or a redo did, or would do. Paths in the workspace are relative to it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Reversal {
-    /// The ids of what it took back.
-    pub runs: Vec<String>,
-    /// The paths that are as they were again.
-    pub restored: Vec<PathBuf>,
-    /// The paths that are gone again.
-    pub removed: Vec<PathBuf>,
-    /// The paths that were left alone because they have changed since.
-    pub conflicts: Vec<PathBuf>,
-    /// The paths that were left alone because their content is not kept.
-    pub not_kept: Vec<PathBuf>,
-    /// The paths that could not be changed, each with the reason.
-    pub failed: Vec<(PathBuf, String)>,
-}
-
-impl Reversal {
-    /// Whether there was neither a conflict nor a failure.
-    pub fn is_complete(&self) -> bool {
-        self.conflicts.is_empty() && self.failed.is_empty()
-    }
-}
-
-pub(crate) struct Step {
-    pub(crate) current: State,
-    pub(crate) wanted: State,
-    /// Where the wanted thing is now, if it is not kept but was only renamed.
-    pub(crate) source: Option<OsString>,
-    /// Whether the current thing is another step's source.
-    pub(crate) is_carried_off: bool,
-}
-
-impl Step {
-    /// Whether it only gives a file other permissions, for which no content has to be kept.
-    pub(crate) fn is_in_place(&self, contents: &Contents) -> bool {
-        let stamps = self.current.stamp().zip(self.wanted.stamp());
-        stamps
-            .is_some_and(|(now, wanted)| now.lasting() == wanted.lasting() && !contents.has(wanted))
-    }
-}
-
-pub(crate) type Steps = BTreeMap<OsString, Step>;
 
 fn step(current: State, wanted: State) -> Step {
     Step { current, wanted, source: None, is_carried_off: false }

@@ -12,8 +12,9 @@ use crate::contents::Contents;
 use crate::difference::Difference;
 use crate::log::{self, Entry, Outcome, RunKind};
 use crate::recorder::Recorder;
-use crate::reversal::{self, Reversal, Steps};
+use crate::reversal;
 use crate::state::{Change, Rights, State, Time};
+use crate::steps::{Reversal, Steps};
 use crate::store::Store;
 use crate::{recovery, restore};
 

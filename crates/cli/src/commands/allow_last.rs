@@ -9,7 +9,7 @@ use hedgerow::history::History;
 use hedgerow::text::{printable, shown};
 use hedgerow::{Denial, Error, Result, Weight};
 
-use crate::commands::allow::Permission;
+use crate::commands::permission::Permission;
 use crate::output::{self, changes, denials};
 use crate::refuse_inside_a_run;
 

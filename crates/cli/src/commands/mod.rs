@@ -10,6 +10,7 @@ pub(crate) mod hook;
 pub(crate) mod init;
 pub(crate) mod log;
 pub(crate) mod man;
+mod permission;
 pub(crate) mod plan;
 pub(crate) mod run;
 pub(crate) mod setup;

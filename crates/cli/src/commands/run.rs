@@ -9,7 +9,7 @@ use clap::ValueHint;
 use hedgerow::{Command, Hint, HintKind, Policy, Report, Result};
 
 use crate::agents::agent::Agent;
-use crate::commands::allow::Permission;
+use crate::commands::permission::Permission;
 use crate::commands::setup;
 use crate::options::PolicyOptions;
 use crate::output::denials;
