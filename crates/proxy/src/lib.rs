@@ -11,6 +11,7 @@ mod connections;
 mod dial;
 mod direct;
 mod endpoint;
+mod failure;
 mod http;
 mod intercept;
 mod message;

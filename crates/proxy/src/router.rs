@@ -11,22 +11,11 @@ use url::Url;
 
 use crate::connections::{Connections, Delivery};
 use crate::dial::{dial, resolve};
+use crate::failure::Failure;
 use crate::intercept::Interception;
 use crate::message::target_of;
 use crate::upstream::{Route, Traffic, Upstreams};
 use crate::wire::{self, Peer};
-
-/// Why there is no connection.
-pub(crate) enum Failure {
-    Denied(Denial),
-    Unreachable(io::Error),
-}
-
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        Self::Unreachable(error)
-    }
-}
 
 pub(crate) struct Router {
     pub(crate) connections: Connections,

@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use hedgerow_policy::{Host, Target};
 
 use crate::Endpoint;
-use crate::router::{Failure, Router};
+use crate::failure::Failure;
+use crate::router::Router;
 use crate::upstream::Traffic;
 use crate::wire::Peer;
 

@@ -77,7 +77,7 @@ impl Import<'_> {
     pub(super) fn mask(&mut self, name: &str, hosts: &[HostRule], allow: Option<Vec<RequestRule>>) {
         let allowed = &self.settings.network.allow;
         let shared = hosts.iter().flat_map(|host| allowed.iter().filter_map(|it| it.overlap(host)));
-        let mut hosts = Vec::from_iter(shared.filter(|rule| rule.host().is_some()));
+        let mut hosts = Vec::from_iter(shared.filter(|rule| rule.is_named()));
         hosts.dedup();
         if std::path::absolute(self.file).is_ok_and(|file| is_within(&file, &self.workspace)) {
             return self.withhold(name, "a file in the workspace cannot name secrets");

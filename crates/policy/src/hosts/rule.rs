@@ -36,19 +36,24 @@ impl Target {
     }
 }
 
-impl HostRule {
-    /// The host that it names, or that those of a wildcard lie below. `*` and ranges have none.
-    #[doc(hidden)]
-    pub fn host(&self) -> Option<Host> {
-        match &self.hosts {
+impl Host {
+    /// The host that `rule` names, or that those of a wildcard lie below.
+    pub fn named_by(rule: &HostRule) -> Option<Self> {
+        match &rule.hosts {
             Hosts::One(host) => Some(host.clone()),
-            Hosts::Below(ending) => Some(Host::Name(ending[1..].to_owned())),
+            Hosts::Below(ending) => Some(Self::Name(ending[1..].to_owned())),
             Hosts::Any | Hosts::Range(_) => None,
         }
     }
+}
+
+impl HostRule {
+    /// Whether it names a host or a domain, as `*` and a range of addresses do not.
+    pub fn is_named(&self) -> bool {
+        matches!(self.hosts, Hosts::One(_) | Hosts::Below(_))
+    }
 
     /// What both rules cover, if one's hosts are among the other's.
-    #[doc(hidden)]
     pub fn overlap(&self, other: &Self) -> Option<Self> {
         let holds = |wide: &Self, narrow: &Self| match (&wide.hosts, &narrow.hosts) {
             (Hosts::Below(wide), Hosts::Below(narrow)) => narrow.ends_with(wide),

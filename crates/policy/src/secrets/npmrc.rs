@@ -48,8 +48,7 @@ fn login(key: String, written: &str) -> Option<Login> {
         }
         _ => return None,
     };
-    registry.host()?;
-    Some(Login { line: format!("{key}={shown}\n"), key, registry, value })
+    registry.is_named().then(|| Login { line: format!("{key}={shown}\n"), key, registry, value })
 }
 
 fn settings(text: &str, variables: &Variables) -> impl Iterator<Item = (String, String)> {

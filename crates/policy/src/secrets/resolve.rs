@@ -92,7 +92,7 @@ fn declared(layers: &Layers) -> Result<BTreeMap<&str, Declared<'_>>> {
     let mut all = BTreeMap::new();
     for (number, layer) in (1..).zip(&layers.list) {
         for (name, later) in &layer.settings.secrets {
-            if let Some(rule) = later.hosts.iter().find(|rule| rule.host().is_none()) {
+            if let Some(rule) = later.hosts.iter().find(|rule| !rule.is_named()) {
                 return Err(Error::settings(
                     format!(
                         "{}: {rule} is too wide for the secret {}",

@@ -32,7 +32,7 @@ impl Authority {
         let mut params = valid_now(CertificateParams::default(), &name);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        params.name_constraints = Some(constraints(hosts.filter_map(HostRule::host)));
+        params.name_constraints = Some(constraints(hosts.filter_map(Host::named_by)));
         let certificate = params.self_signed(&key).map_err(io::Error::other)?;
         Ok(Self { certificate, issuer: Issuer::new(params, key) })
     }

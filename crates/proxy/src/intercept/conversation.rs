@@ -14,9 +14,8 @@ use super::request::{Refusal, Request, Terms};
 use super::tls::{Reader, Writer};
 use super::websocket;
 use crate::connections::{self, Delivery};
-use crate::http::{bad_request, failed};
+use crate::failure::{Failure, bad_request, failed};
 use crate::message::head::read_head;
-use crate::router::Failure;
 use crate::wire::{self, LINGER};
 
 /// How long a client has to finish a head that it has begun.
