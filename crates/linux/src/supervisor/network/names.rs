@@ -45,7 +45,8 @@ impl Names {
                 _ => {}
             }
         }
-        let listed = allowed.iter().filter_map(|rule| name_in(&rule.host()?.to_string())).collect();
+        let listed =
+            allowed.iter().filter_map(|rule| name_in(&Host::named_by(rule)?.to_string())).collect();
         let (by_address, refused) = Default::default();
         let mut names = Self { by_address, refused, listed, machine, search, fewest_dots };
         // So that an address which an earlier run was given works in this one.
