@@ -119,8 +119,7 @@ pub(crate) fn store_for(policy: &Policy) -> Result<Option<Store>, String> {
         return Ok(None);
     }
     let folder = policy.folders.history();
-    let is_own =
-        |rule: &hedgerow_policy::Rule| rule.reason == Reason::Hedgerow && rule.path == folder;
+    let is_own = |rule: &hedgerow_policy::Rule| rule.path == folder;
     // The rule for it has the real path, which spares following links.
     let real =
         if policy.paths.closest(&folder).is_some_and(is_own) { folder } else { real_path(&folder) };
@@ -145,8 +144,10 @@ pub(crate) fn store_for(policy: &Policy) -> Result<Option<Store>, String> {
 pub(crate) fn scope(policy: &Policy) -> Scope {
     let mut roots = policy.other_recorded_roots();
     roots.push(policy.workspace.clone());
-    let inside =
-        policy.paths.iter().filter(|rule| roots.iter().any(|it| rule.path.starts_with(it)));
+    let inside = roots.iter().flat_map(|root| {
+        let own = policy.paths.closest(root).filter(|rule| rule.path == *root);
+        own.into_iter().chain(policy.paths.below(root))
+    });
     let rules = inside.map(|rule| {
         let is_work = !matches!(rule.reason, Reason::Temp | Reason::Cache);
         (key(&policy.workspace, &rule.path).into(), rule.access == Access::Write && is_work)

@@ -108,7 +108,7 @@ impl Backend for Linux {
 
 #[cfg(target_os = "linux")]
 fn has_cgroup(policy: &Policy) -> bool {
-    crate::budget::cgroup::Site::find(&policy.budget).is_some()
+    crate::budget::cgroup::CgroupParent::find(&policy.budget).is_some()
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -17,6 +17,8 @@ mod holders;
 mod launch;
 mod plan;
 #[cfg(target_os = "linux")]
+mod processors;
+#[cfg(target_os = "linux")]
 mod protocol;
 #[cfg(target_os = "linux")]
 mod status;

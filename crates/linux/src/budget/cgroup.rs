@@ -34,13 +34,13 @@ pub(super) fn enclosing(controller: &str) -> Vec<PathBuf> {
 }
 
 /// Where a run's cgroup can be made.
-pub(crate) struct Site {
+pub(crate) struct CgroupParent {
     parent: PathBuf,
     /// How many more processes the cgroups that the command would leave allow.
     process_room: Option<u64>,
 }
 
-impl Site {
+impl CgroupParent {
     /// The nearest, if `budget` has a use for one. Changes nothing.
     pub(crate) fn find(budget: &Budget) -> Option<Self> {
         budget.memory.or(budget.processes)?;

@@ -15,7 +15,7 @@ use super::places::{entries, handle};
 use super::readable;
 use crate::plan::{Grant, Plan, Reach, Rights, Supervision, abi};
 use crate::protocol;
-use crate::supervisor::{Facts, Granted, Identity, Spares};
+use crate::supervisor::{self, Facts, Granted, Identity, Spares};
 use crate::sys::descriptors;
 use crate::sys::landlock::{self, Handled, Ruleset};
 
@@ -30,9 +30,11 @@ const WRITE: u64 = landlock::WRITE_FILE
     | landlock::CHANGE_ENTRIES
     | landlock::REFER;
 
-/// The command's ruleset, and what the supervisor must know of it.
+/// The command's filter and ruleset, and what the supervisor must know of it.
 #[derive(Default)]
 pub(super) struct Confinement {
+    /// Empty if the command is not confined.
+    pub(super) filter: Vec<libc::sock_filter>,
     pub(super) ruleset: Option<Ruleset>,
     pub(super) supervisors: Option<Ruleset>,
     pub(super) granted: Granted,
@@ -40,36 +42,35 @@ pub(super) struct Confinement {
     pub(super) inherited: Vec<Identity>,
 }
 
-/// The caller's part: makes the command's ruleset, grants reading in the host's tree, and sends
-/// it to init with the places that are left to grant.
-pub(crate) fn begin_ruleset(plan: &Plan, helper: &UnixStream) -> io::Result<()> {
-    if !has_ruleset(plan) {
+/// The caller's part, done while its helper is busy. Compiles the seccomp filter, makes the
+/// command's ruleset and grants reading in the host's tree. Init gets both, with the places that
+/// are left to grant.
+pub(crate) fn begin_confining(plan: &Plan, helper: &UnixStream) -> io::Result<()> {
+    if !plan.is_confined {
         return Ok(());
     }
-    let (ruleset, mut put_off) = (Ruleset::new(handled(plan))?, Vec::new());
-    if plan.grants.iter().any(is_reading_from_the_top)
+    let ruleset = (plan.limits.landlock >= abi::FILES).then(|| Ruleset::new(handled(plan)));
+    let (ruleset, mut put_off) = (ruleset.transpose()?, Vec::new());
+    if let Some(ruleset) = &ruleset
+        && plan.grants.iter().any(is_reading_from_the_top)
         && let Some(top) = handle(CWD, "/".as_ref())?
     {
-        readable::grant(plan, &ruleset, (&top, "/".as_ref()), Some(&mut put_off))?;
+        readable::grant(plan, ruleset, (&top, "/".as_ref()), Some(&mut put_off))?;
     }
     let put_off: Vec<OsString> = put_off.into_iter().map(Into::into).collect();
+    let files = Vec::from_iter(ruleset.iter().map(AsFd::as_fd));
     // A helper that has failed already has also said why.
-    let _ = protocol::send(helper, &put_off, &[ruleset.as_fd()]);
+    let _ = protocol::send(helper, &(supervisor::filter(plan), put_off), &files);
     Ok(())
-}
-
-fn has_ruleset(plan: &Plan) -> bool {
-    plan.is_confined && plan.limits.landlock >= abi::FILES
 }
 
 fn is_reading_from_the_top(grant: &Grant) -> bool {
     grant.rights == Rights::Read && grant.path == Path::new("/")
 }
 
-/// Takes over what [`begin_ruleset`] made, and grants the places that it left.
-fn continue_ruleset(plan: &Plan, caller: &UnixStream) -> io::Result<Ruleset> {
-    let (put_off, mut received): (Vec<OsString>, _) = protocol::receive(caller)?;
-    let ruleset = Ruleset::continued(received.pop().ok_or(Errno::MFILE)?, handled(plan));
+/// Takes over the ruleset that [`begin_confining`] made, and grants the places that it left.
+fn continue_ruleset(plan: &Plan, sent: Option<OwnedFd>, put_off: &[OsString]) -> Result<Ruleset> {
+    let ruleset = Ruleset::continued(sent.ok_or(Errno::MFILE)?, handled(plan));
     for path in put_off.iter().map(Path::new) {
         if let Some(place) = handle(CWD, path)? {
             readable::grant(plan, &ruleset, (&place, path), None)?;
@@ -89,7 +90,12 @@ impl Confinement {
         if !plan.is_confined {
             return Ok(confinement);
         }
-        let ruleset = has_ruleset(plan).then(|| continue_ruleset(plan, caller)).transpose()?;
+        let ((filter, put_off), mut sent): ((Vec<_>, Vec<_>), _) = protocol::receive(caller)?;
+        let instruction = |(code, jt, jf, k)| libc::sock_filter { code, jt, jf, k };
+        confinement.filter = filter.into_iter().map(instruction).collect();
+        let ruleset = (plan.limits.landlock >= abi::FILES)
+            .then(|| continue_ruleset(plan, sent.pop(), &put_off))
+            .transpose()?;
         confinement.supervisors = supervisors_ruleset(plan)?;
         for number in inherited {
             let file = descriptors::duplicate(*number, 3)?;

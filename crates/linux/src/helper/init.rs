@@ -62,7 +62,6 @@ pub(super) fn run(
     let mut confinement =
         Confinement::new(plan, caller.socket(), &job.descriptors, spares.as_ref())
             .map_err(failed("set up Landlock"))?;
-    let filter = supervisor::filter(plan);
     // Last, since the keeper takes about as long to make it.
     if plan.limits.reach == Reach::Private {
         enter_keepers_network(&outside.keeper)?;
@@ -86,15 +85,9 @@ pub(super) fn run(
     let temp_entries = if is_supervisor { TempEntries::restore(&plan.limits) } else { Vec::new() };
     let recorded = job.recorded.take();
     let mut warden = Warden::new(&job, processes, outside.cgroup);
-    let (command, listener) = start_command(
-        &job,
-        &inheritance,
-        &confinement,
-        &filter,
-        warden.cgroup_entrance(),
-        oom_score,
-    )
-    .inspect_err(|_| temp_entries.iter().for_each(TempEntries::put_away))?;
+    let (command, listener) =
+        start_command(&job, &inheritance, &confinement, warden.cgroup_entrance(), oom_score)
+            .inspect_err(|_| temp_entries.iter().for_each(TempEntries::put_away))?;
     let journal = recorded.map(|recorded| Journal::new(recorded, caller.clone()));
     let journal = journal.transpose().map_err(failed("begin the journal"))?;
     let run = listener.is_some().then(|| {
@@ -148,7 +141,6 @@ fn start_command(
     job: &Job,
     inheritance: &Inheritance,
     confinement: &Confinement,
-    filter: &[libc::sock_filter],
     cgroup_entrance: Option<BorrowedFd>,
     oom_score: OomScore,
 ) -> std::result::Result<(Pid, Option<Listener>), Failure> {
@@ -191,7 +183,7 @@ fn start_command(
         cgroup_entrance,
         capabilities,
         ruleset: confinement.ruleset.as_ref(),
-        filter,
+        filter: &confinement.filter,
         wants_listener: plan.supervision == Supervision::Own,
     };
     oom_score.raised_for(|| command.spawn()).map_err(|(stage, errno)| match stage {

@@ -15,6 +15,7 @@ use super::sharing::Membership;
 use super::{mounting, upkeep};
 use crate::budget::cgroup;
 use crate::plan::{Mount, Reach};
+use crate::processors::Processors;
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::sys::namespaces::{Namespaces, unshare};
 use crate::sys::{self, sockets};
@@ -65,6 +66,7 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
     let _ = process::setsid();
     if plan.limits.reach == Reach::Private {
         // Meanwhile init makes the mounts, which take about as long.
+        Processors::of_this_thread().inspect(|processors| processors.send_away(init));
         let network = enter_network(shared_network);
         if network.is_ok() && plan.connects_directly() && plan.limits.network.may_reach_hosts() {
             // An overlapping run may have added them, and IPv6 may be switched off.

@@ -24,7 +24,7 @@ mod watch;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
-pub(crate) use self::confine::begin_ruleset;
+pub(crate) use self::confine::begin_confining;
 use self::failure::failed;
 use self::inheritance::Inheritance;
 pub(crate) use self::mounting::is_masked;

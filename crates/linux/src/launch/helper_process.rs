@@ -41,7 +41,7 @@ impl Helper {
         let unheard = |error| Error::system("hear from Hedgerow's helper", error);
         protocol::send(&helper.socket, unsent, files).map_err(unheard)?;
         if let Some(Orders::Run(job)) = &orders {
-            helper::begin_ruleset(&job.plan, &helper.socket)
+            helper::begin_confining(&job.plan, &helper.socket)
                 .map_err(|error| Error::system("set up Landlock", error))?;
         }
         // While this process has nothing else to do.

@@ -16,7 +16,7 @@ use hedgerow_unix::channel::MOST_DESCRIPTORS;
 use rustix::fs::FileType;
 
 use self::helper_process::Helper;
-use crate::budget::cgroup::{Cgroup, Site};
+use crate::budget::cgroup::{Cgroup, CgroupParent};
 use crate::plan::{Machine, Plan, Supervision, budget};
 use crate::protocol::{Failure, Job, Orders, Recorded};
 use crate::sys::descriptors;
@@ -36,7 +36,8 @@ pub(crate) fn launch(
     loop {
         let description = &request.description;
         let policy = &*description.policy;
-        let cgroup = Site::find(&policy.budget).and_then(|site| site.make(&policy.budget).ok());
+        let cgroup =
+            CgroupParent::find(&policy.budget).and_then(|parent| parent.make(&policy.budget).ok());
         machine.has_cgroup = cgroup.is_some();
         // A cgroup that seemed to be within reach may not have been.
         request.meter.account().limits =

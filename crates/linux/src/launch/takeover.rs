@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::process::Pid;
 
 use crate::helper;
+use crate::processors::Processors;
 use crate::protocol::Orders;
 use crate::sys::{descriptors, entry, process, signals};
 
@@ -42,7 +43,9 @@ pub(super) fn fork_helper(orders: &mut Option<Orders>) -> Option<(Pid, UnixStrea
         helper::main(blocked, orders.take());
     }
     signals::set_mask(blocked);
-    Some((forked.ok()??, ours))
+    let helper = forked.ok()??;
+    Processors::of_this_thread().inspect(|processors| processors.send_away(helper));
+    Some((helper, ours))
 }
 
 /// Whether this process began with `SIGPIPE` ignored, before Rust's runtime made it so.

@@ -9,7 +9,7 @@ use rustix::process::Pid;
 use super::crew::{Crew, Recruit};
 use super::handles::{Entry, Facts};
 use super::reply::{Effect, Reply};
-use super::same_processor::Processors;
+use crate::processors::Processors;
 use crate::sys::seccomp::Listener;
 
 pub(super) struct Delivery<'a> {

@@ -21,7 +21,6 @@ mod operation;
 mod processes;
 mod reply;
 mod run;
-mod same_processor;
 mod serving;
 mod signals;
 mod spares;

@@ -19,11 +19,11 @@ use super::nesting::Scopes;
 use super::operation::{Change, Operation};
 use super::reply::{Reply, Unheard};
 use super::run::SupervisedRun;
-use super::same_processor::Processors;
 use super::thread::{Recent, Upheavals};
 use super::umask::Umask;
 use super::unsettled_binds::UnsettledBinds;
 use crate::plan::{Supervision, abi};
+use crate::processors::Processors;
 use crate::sys;
 use crate::sys::seccomp::Listener;
 

@@ -25,15 +25,10 @@ const UNKNOWN: u32 = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
 type Instruction = (u32, u8, u8, u32);
 type Code = Vec<Instruction>;
 
-/// The command's filter, which is empty if it is not confined.
-pub(crate) fn filter(plan: &Plan) -> Vec<libc::sock_filter> {
-    if !plan.is_confined {
-        return Vec::new();
-    }
+/// A confined command's filter, as the fields of each `sock_filter`.
+pub(crate) fn filter(plan: &Plan) -> Vec<(u16, u8, u8, u32)> {
     let code = program(rows(&plan.limits, plan.supervision));
-    code.into_iter()
-        .map(|(code, jt, jf, k)| libc::sock_filter { code: code as u16, jt, jf, k })
-        .collect()
+    code.into_iter().map(|(code, jt, jf, k)| (code as u16, jt, jf, k)).collect()
 }
 
 fn program(mut rows: Vec<Row>) -> Code {

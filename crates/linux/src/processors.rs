@@ -1,13 +1,14 @@
-//! Keeping the supervisor and a caller on one processor while a descriptor changes hands.
+//! Telling the scheduler where a thread should run, at two moments when it guesses badly.
 //!
-//! The kernel hands the processor straight over for a call and its answer, but not for a
+//! It hands the processor straight over for a supervised call and its answer, but not for a
 //! descriptor. Each side would be woken on an idle processor, which costs more than the open.
+//! And it often queues a new process behind its parent, although both have work to do.
 
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 /// The processors of a thread that nobody has tied to any.
-pub(super) struct Processors {
+pub(crate) struct Processors {
     /// What the kernel says of such a thread.
     usual: CpuSet,
     /// What makes a thread such again, even if its container later gets more.
@@ -16,7 +17,7 @@ pub(super) struct Processors {
 
 impl Processors {
     /// `None` if there is one only, or if this thread has been given a choice of them.
-    pub(super) fn of_this_thread() -> Option<Self> {
+    pub(crate) fn of_this_thread() -> Option<Self> {
         let usual = sched_getaffinity(None).ok().filter(|usual| usual.count() > 1)?;
         let mut any = CpuSet::new();
         (0..CpuSet::MAX_CPU).for_each(|processor| any.set(processor));
@@ -28,9 +29,19 @@ impl Processors {
         Some(Self { usual, any })
     }
 
+    /// Moves a new `child` off this thread's processor, and leaves it free to run anywhere.
+    /// The child must start no process before it next hears from this one.
+    pub(crate) fn send_away(&self, child: Pid) {
+        let mut others = self.usual;
+        others.unset(sched_getcpu().min(CpuSet::MAX_CPU - 1));
+        if sched_setaffinity(Some(child), &others).is_ok() {
+            let _ = sched_setaffinity(Some(child), &self.any);
+        }
+    }
+
     /// Does `hand_over` with `caller` tied to this processor. The caller must be unable to leave
     /// its call meanwhile, so that it neither sees the tie nor passes it on.
-    pub(super) fn beside<T>(&self, caller: Pid, hand_over: impl FnOnce() -> T) -> T {
+    pub(crate) fn beside<T>(&self, caller: Pid, hand_over: impl FnOnce() -> T) -> T {
         let here = sched_getcpu();
         if here >= CpuSet::MAX_CPU || sched_getaffinity(Some(caller)) != Ok(self.usual) {
             return hand_over();
