@@ -75,10 +75,10 @@ def with_the_same_mounts(hedgerow: str, home: Path) -> Subject:
     enter(home)
     command = bubblewrap([home / "workspace"])
     plan = subprocess.check_output([hedgerow, "plan"], cwd=home / "workspace", text=True)
-    layered = [line.split()[-2] for line in plan.splitlines() if line.endswith(" copy-on-write")]
-    if not layered:
-        raise SystemExit("Hedgerow layers no folder here")
-    for number, shown in enumerate(layered):
+    shadowed = [line.split()[-2] for line in plan.splitlines() if line.endswith(" copy-on-write")]
+    if not shadowed:
+        raise SystemExit("Hedgerow shadows no folder here")
+    for number, shown in enumerate(shadowed):
         folder = os.path.expanduser(shown)
         changes, work = (home / "overlays" / f"{kind}-{number}" for kind in ("changes", "work"))
         changes.mkdir(parents=True)

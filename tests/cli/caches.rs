@@ -1,4 +1,4 @@
-//! The stand-ins for tools' folders, where a back end has no layers. Real tools are in `tests/tools`.
+//! The stand-ins for tools' folders, where a back end has no shadows. Real tools are in `tests/tools`.
 
 use hedgerow_testkit::have;
 

@@ -50,7 +50,7 @@ pub trait Backend: Send + Sync {
     }
 
     /// Whether it expects to be able to show a folder copy-on-write, at its own path.
-    fn has_layers(&self, _policy: &Policy) -> bool {
+    fn has_shadows(&self, _policy: &Policy) -> bool {
         false
     }
 

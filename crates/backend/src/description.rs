@@ -30,9 +30,9 @@ pub struct Description {
     /// the command would not see that root owns it.
     pub own_copies: Vec<(PathBuf, PathBuf)>,
     /// Tools' folders, by their real paths, that the command is to see copy-on-write. Empty unless
-    /// the back end [can do that](crate::Backend::has_layers).
-    pub layered: Vec<PathBuf>,
-    /// Layered folders in which the user's later changes are to win over commands' earlier ones,
+    /// the back end [can do that](crate::Backend::has_shadows).
+    pub shadowed: Vec<PathBuf>,
+    /// Shadowed folders in which the user's later changes are to win over commands' earlier ones,
     /// each with a time that changes whenever the user uses its tool, if there is one.
     pub to_catch_up: Vec<(PathBuf, Option<SystemTime>)>,
     /// How long the command may run.
@@ -51,7 +51,7 @@ impl Description {
             steering: Vec::new(),
             also_visible: Vec::new(),
             own_copies: Vec::new(),
-            layered: Vec::new(),
+            shadowed: Vec::new(),
             to_catch_up: Vec::new(),
             timeout: policy.timeout,
             policy,

@@ -15,7 +15,7 @@ use crate::{Blank, Description};
 
 type OnNotices = Arc<dyn Fn(&[Notice]) + Send + Sync>;
 type OnListening = Box<dyn Fn(u16) -> Result<()> + Send + Sync>;
-/// Chooses a description's layers again, and gives the listed folders stand-ins instead.
+/// Chooses a description's shadows again, and gives the listed folders stand-ins instead.
 pub type Rearrange = Box<dyn Fn(&mut Description, &[PathBuf]) -> Result<()> + Send + Sync>;
 
 /// One command to confine. The policy's temp and cache folders exist by now.
@@ -40,8 +40,8 @@ pub struct Request {
     pub on_change: Arc<dyn Fn(Change) + Send + Sync>,
     /// Keeps what is about to change, if the run wants a journal. Only Linux can give one.
     pub on_notices: Option<OnNotices>,
-    /// For a launch that finds that it cannot layer some folders after all.
-    pub without_layers: Option<Rearrange>,
+    /// For a launch that finds that it cannot shadow some folders after all.
+    pub without_shadows: Option<Rearrange>,
     /// Whether this process is there only to stand in for the command, and ends with it.
     pub is_foreground: bool,
 }
@@ -66,7 +66,7 @@ impl Request {
             on_stop: None,
             on_change: Arc::new(|_| {}),
             on_notices: None,
-            without_layers: None,
+            without_shadows: None,
             is_foreground: false,
         }
     }

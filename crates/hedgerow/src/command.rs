@@ -270,8 +270,8 @@ impl Command {
             on_notices: recording
                 .wants_notices()
                 .then(|| Arc::new(move |notices: &[_]| recorder.hear(notices, &*progress)) as _),
-            without_layers: (!description.layered.is_empty()).then(|| {
-                prepare::without_layers(
+            without_shadows: (!description.shadowed.is_empty()).then(|| {
+                prepare::without_shadows(
                     &self.policy.caches,
                     &stand_ins,
                     &self.options,

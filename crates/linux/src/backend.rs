@@ -91,7 +91,7 @@ impl Backend for Linux {
         }
     }
 
-    fn has_layers(&self, policy: &Policy) -> bool {
+    fn has_shadows(&self, policy: &Policy) -> bool {
         cfg!(target_os = "linux") && self.has_namespaces() && !policy.is_unconfined()
     }
 

@@ -66,8 +66,8 @@ pub(crate) enum Failure {
     NoNamespaces(String),
     /// Another plan may work: one without a supervisor.
     NoSupervisor(String),
-    /// Another plan may work: one that does not layer these folders.
-    NoLayers(Vec<OsString>),
+    /// Another plan may work: one that does not shadow these folders.
+    NoShadows(Vec<OsString>),
     Fatal(Error),
 }
 

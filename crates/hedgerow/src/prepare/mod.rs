@@ -18,7 +18,7 @@ use hedgerow_backend::{Backend, Description, Rearrange};
 use hedgerow_policy::text::shown;
 use hedgerow_policy::{Error, FIXED_TEMP_FOLDERS, Policy, Result, real_path, same_variable};
 
-use self::tools::{Caches, Layering, StandIns};
+use self::tools::{Caches, Shadowing, StandIns};
 
 /// What the caller says about one command.
 #[derive(Clone, Default)]
@@ -38,7 +38,8 @@ pub(crate) fn describe(
     options: &CommandOptions,
     backend: &dyn Backend,
 ) -> Result<(Description, Arc<StandIns>)> {
-    let layering = if backend.has_layers(&policy) { Layering::AllBut(&[]) } else { Layering::None };
+    let shadowing =
+        if backend.has_shadows(&policy) { Shadowing::AllBut(&[]) } else { Shadowing::None };
     let mut description = Description {
         program: options.program.clone(),
         arguments: options.arguments.clone(),
@@ -47,7 +48,7 @@ pub(crate) fn describe(
         ..Description::new(policy)
     };
     let stand_ins = Arc::<StandIns>::default();
-    caches.arrange(&mut description, layering, &stand_ins);
+    caches.arrange(&mut description, shadowing, &stand_ins);
     add_variables(&mut description, &options.variables)?;
     if let Some(ceiling) = &description.policy.ceiling {
         ceiling.drop_variables(&mut description.environment)?;
@@ -77,8 +78,8 @@ pub(crate) fn furnish(
     Ok(())
 }
 
-/// For a launch that finds that it cannot have some of its layers.
-pub(crate) fn without_layers(
+/// For a launch that finds that it cannot have some of its shadows.
+pub(crate) fn without_shadows(
     caches: &Arc<Caches>,
     stand_ins: &Arc<StandIns>,
     options: &CommandOptions,
@@ -87,7 +88,7 @@ pub(crate) fn without_layers(
     let (caches, stand_ins) = (Arc::clone(caches), Arc::clone(stand_ins));
     let (variables, progress) = (options.variables.clone(), Arc::clone(progress));
     Box::new(move |description, refused| {
-        caches.arrange(description, Layering::AllBut(refused), &stand_ins);
+        caches.arrange(description, Shadowing::AllBut(refused), &stand_ins);
         stand_ins.refresh(description, &*progress);
         add_variables(description, &variables)
     })

@@ -99,9 +99,9 @@ impl<'a> Warden<'a> {
         let Job { plan, descriptors, current_dir, .. } = self.job;
         self.watchdog.get_or_insert_with(|| {
             let roots = plan.limits.rules.iter().filter(|rule| rule.access == Access::Write);
-            // A layer seems to be a disk of its own, but is on the temp folder's.
+            // A shadow seems to be a disk of its own, but is on the temp folder's.
             let roots = roots
-                .filter(|root| !(root.reason == Reason::Cache && plan.layers.hold(&root.path)));
+                .filter(|root| !(root.reason == Reason::Cache && plan.shadows.hold(&root.path)));
             let outputs = descriptors.iter().filter(|number| **number != 0);
             // With full access the one root is the top, and these may be on other disks.
             let usual = [PathBuf::from(current_dir), "/tmp".into(), "/dev/shm".into()];

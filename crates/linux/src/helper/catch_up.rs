@@ -1,8 +1,8 @@
-//! Letting what the user has done since show through a layer.
+//! Letting what the user has done since show through a shadow.
 //!
 //! A file that a command has changed, such as a registry's index, covers the real one for good. So
-//! before a tool runs, the layer loses what the user has since replaced or removed. Only folders
-//! that are in both are read, and no command is running on the layer meanwhile.
+//! before a tool runs, the shadow loses what the user has since replaced or removed. Only folders
+//! that are in both are read, and no command is running on the shadow meanwhile.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
@@ -14,7 +14,7 @@ use rustix::fs::CWD;
 
 use super::places::handle;
 use crate::holders::change_time;
-use crate::plan::{Layers, number_for};
+use crate::plan::{Shadows, number_for};
 
 /// The kernel's mark on a copy of something real.
 const COPIED: &str = "user.overlay.origin";
@@ -24,25 +24,25 @@ const OPAQUE: &str = "user.overlay.opaque";
 const DEEPEST: usize = 32;
 
 /// Where that fails, a tool sees its own earlier state and can still download.
-pub(super) fn with_real_folders(layers: &Layers) {
-    for (real, last_use) in &layers.to_catch_up {
-        let (real, own) = (Path::new(real), layers.changes_to(real.as_ref()));
+pub(super) fn with_real_folders(shadows: &Shadows) {
+    for (real, last_use) in &shadows.to_catch_up {
+        let (real, own) = (Path::new(real), shadows.changes_to(real.as_ref()));
         // A command may have left a link on the way.
         if !own.parent().is_some_and(|parent| matches!(handle(CWD, parent), Ok(Some(_)))) {
             continue;
         }
-        let stamp = layers.store.join(format!("caught-up-{:x}", number_for(real)));
+        let stamp = shadows.store.join(format!("caught-up-{:x}", number_for(real)));
         if last_use.is_some() && *last_use == stamp.metadata().and_then(|it| it.modified()).ok() {
             continue;
         }
-        let walk = Walk { layers, last_use: last_use.unwrap_or(SystemTime::UNIX_EPOCH) };
+        let walk = Walk { shadows, last_use: last_use.unwrap_or(SystemTime::UNIX_EPOCH) };
         let _ = walk.visit(&own, real, DEEPEST);
         let _ = last_use.map(|time| File::create(stamp)?.set_modified(time));
     }
 }
 
 struct Walk<'a> {
-    layers: &'a Layers,
+    shadows: &'a Shadows,
     last_use: SystemTime,
 }
 
@@ -56,7 +56,7 @@ impl Walk<'_> {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 is_removal
                     || (has_mark(COPIED)
-                        && !self.layers.veiled.iter().any(|it| it.starts_with(real)))
+                        && !self.shadows.veiled.iter().any(|it| it.starts_with(real)))
             }
             Err(error) => return Err(error),
             Ok(theirs) if is_removal || (ours.is_dir() && has_mark(OPAQUE)) => {
@@ -81,7 +81,7 @@ impl Walk<'_> {
         if !facts.is_dir() {
             return fs::remove_file(own);
         }
-        let bin = self.layers.store.join(format!("discarded-{:x}", number_for(SystemTime::now())));
+        let bin = self.shadows.store.join(format!("discarded-{:x}", number_for(SystemTime::now())));
         fs::rename(own, &bin).and_then(|()| fs::remove_dir_all(bin))
     }
 }

@@ -50,7 +50,7 @@ pub(super) fn build(mounts: &[Mount], overlays: Vec<Overlay>) -> std::result::Re
     // Only now: in the copy, a whole overlay would show the hidden files with no mask on them.
     for Overlay { mount, place, folders, .. } in &overlays {
         let attached = open(CWD, place, OFlags::empty()).and_then(|place| attach(mount, &place));
-        attached.map_err(|_| Failure::NoLayers(folders.iter().map(Into::into).collect()))?;
+        attached.map_err(|_| Failure::NoShadows(folders.iter().map(Into::into).collect()))?;
     }
     steps.iter().try_for_each(|step| tree.apply(step, &overlays))?;
     let entered = rustix::process::fchdir(&tree.top).and_then(|()| rustix::process::chroot("."));
@@ -103,9 +103,9 @@ impl CommandTree {
                     result => (result, target),
                 }
             }
-            Mount::Layer(folder) => {
-                let refusal = |_| Failure::NoLayers(vec![folder.into()]);
-                return self.layer(folder, overlays).map_err(refusal);
+            Mount::Shadow(folder) => {
+                let refusal = |_| Failure::NoShadows(vec![folder.into()]);
+                return self.shadow(folder, overlays).map_err(refusal);
             }
             Mount::Memory { target, mode } => (self.memory(target, *mode), target),
             Mount::Seal(target) => (
@@ -167,7 +167,7 @@ impl CommandTree {
         attach(&mount, &place?)
     }
 
-    fn layer(&self, folder: &PathBuf, overlays: &[Overlay]) -> Result<()> {
+    fn shadow(&self, folder: &PathBuf, overlays: &[Overlay]) -> Result<()> {
         let overlay = overlays.iter().find(|it| it.folders.contains(folder)).ok_or(Errno::NOENT)?;
         let inside = Path::new(".").join(folder.strip_prefix(&overlay.base).unwrap_or(folder));
         let source = open(&overlay.mount, &inside, OFlags::DIRECTORY)?;

@@ -20,7 +20,7 @@ use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use super::mounting::{Overlay, attributes, copy, open};
 use super::sharing::is_keeper;
 use super::{catch_up, veil};
-use crate::plan::{Layers, Plan, number_for};
+use crate::plan::{Plan, Shadows, number_for};
 use crate::protocol::Failure;
 use crate::sys::descriptors::{Lock, lock_holder, try_lock};
 
@@ -32,7 +32,7 @@ const IN_USE: i64 = 1;
 const PATIENCE: (u32, u32) = (5000, 200);
 const OVERLAY_MAGIC: rustix::fs::FsWord = 0x794c_7630;
 
-/// A keeper's claim on its workspace's layers.
+/// A keeper's claim on its workspace's shadows.
 pub(super) struct Claim<'a> {
     plan: &'a Plan,
     locks: File,
@@ -41,16 +41,16 @@ pub(super) struct Claim<'a> {
 }
 
 impl<'a> Claim<'a> {
-    /// Keeps other runs from mounting until [`Self::settle`]. `None` if there are no layers.
+    /// Keeps other runs from mounting until [`Self::settle`]. `None` if there are no shadows.
     pub(super) fn open(plan: &'a Plan) -> Result<Option<Self>, Failure> {
-        let layers = &plan.layers;
-        if layers.folders.is_empty() {
+        let shadows = &plan.shadows;
+        if shadows.folders.is_empty() {
             return Ok(None);
         }
         let mut options = File::options();
         options.read(true).write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW);
-        let open = || options.open(layers.store.join("locks"));
-        let locks = open().or_else(|_| make_folder(&layers.store).and_then(|()| open()));
+        let open = || options.open(shadows.store.join("locks"));
+        let locks = open().or_else(|_| make_folder(&shadows.store).and_then(|()| open()));
         let is_locked = |locks: &File| {
             let attempt = || match try_lock(locks, MOUNTING, Lock::Exclusive) {
                 Err(Errno::AGAIN | Errno::ACCESS) => None,
@@ -58,7 +58,7 @@ impl<'a> Claim<'a> {
             };
             patiently(PATIENCE.0, attempt) == Some(true)
         };
-        let locks = locks.ok().filter(is_locked).ok_or_else(|| refusal(&layers.folders))?;
+        let locks = locks.ok().filter(is_locked).ok_or_else(|| refusal(&shadows.folders))?;
         Ok(Some(Self { plan, locks, made: Vec::new() }))
     }
 
@@ -71,12 +71,12 @@ impl<'a> Claim<'a> {
 
     /// The overlays, not yet attached. Needs this run's own mount namespace.
     pub(super) fn overlays(&mut self) -> Result<Vec<Overlay>, Failure> {
-        let Layers { folders, home, to_catch_up, .. } = &self.plan.layers;
+        let Shadows { folders, home, to_catch_up, .. } = &self.plan.shadows;
         // Root's copies of the host's mounts would pass a new one on to the host.
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
             .map_err(|_| refusal(folders))?;
         if !to_catch_up.is_empty() && lock_holder(&self.locks, IN_USE) == Ok(None) {
-            catch_up::with_real_folders(&self.plan.layers);
+            catch_up::with_real_folders(&self.plan.shadows);
         }
         let home_mount = facts(home).map(|facts| facts.stx_mnt_id);
         // For others, the kernel itself refuses to leave out what is mounted inside.
@@ -121,7 +121,7 @@ impl<'a> Claim<'a> {
     }
 
     fn overlay(&mut self, base: &Path, folders: &[PathBuf]) -> io::Result<Overlay> {
-        let store = self.plan.layers.store.join(format!("{:x}", number_for(base)));
+        let store = self.plan.shadows.store.join(format!("{:x}", number_for(base)));
         let place = store.join("merged");
         let byte = IN_USE + 1 + (number_for(base) >> 34) as i64;
         let attempt = || match lock_holder(&self.locks, byte) {
@@ -133,7 +133,7 @@ impl<'a> Claim<'a> {
             Some(borrowed) => borrowed,
             None => {
                 self.made.push(store.clone());
-                let upper = self.plan.layers.changes_to(base);
+                let upper = self.plan.shadows.changes_to(base);
                 let existing = || {
                     let [upper, work, place] =
                         [&upper, &store.join("work"), &place].map(|it| handle(it));
@@ -171,7 +171,7 @@ impl Drop for Claim<'_> {
 }
 
 fn refusal(folders: &[PathBuf]) -> Failure {
-    Failure::NoLayers(folders.iter().map(Into::into).collect())
+    Failure::NoShadows(folders.iter().map(Into::into).collect())
 }
 
 fn patiently<T>(milliseconds: u32, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
@@ -219,7 +219,7 @@ fn furnish(store: &Path, upper: &Path) -> rustix::io::Result<()> {
         .try_for_each(|it| make_plainly(it).map(drop))
 }
 
-/// Makes `folder` and its parents through no link, as a command may have left one in a layer.
+/// Makes `folder` and its parents through no link, as a command may have left one in a shadow.
 fn make_plainly(folder: &Path) -> rustix::io::Result<OwnedFd> {
     match (handle(folder), folder.parent().zip(folder.file_name())) {
         (Err(Errno::NOENT), Some((parent, name))) => {
@@ -231,7 +231,7 @@ fn make_plainly(folder: &Path) -> rustix::io::Result<OwnedFd> {
 }
 
 fn create([veil, base]: &[OwnedFd; 2], upper: &OwnedFd, work: &OwnedFd) -> io::Result<OwnedFd> {
-    // By handle, since a path could hold the characters that separate layers.
+    // By handle, since a path could hold the characters that separate the lower folders.
     let name = |folder: &OwnedFd| format!("/proc/self/fd/{}", folder.as_raw_fd());
     let context = mount::fsopen("overlay", FsOpenFlags::FSOPEN_CLOEXEC)?;
     // Unless it is volatile, the end of every run would flush the whole disk.

@@ -68,7 +68,7 @@ fn is_the_runs_own(plan: &Plan, path: &Path) -> bool {
     let is = |other: &Path| other.as_os_str() == path.as_os_str();
     plan.mounts.iter().any(|step| match step {
         Mount::Bind { source, target, .. } => is(target) && !is(source),
-        Mount::Memory { target, .. } | Mount::Layer(target) => is(target),
+        Mount::Memory { target, .. } | Mount::Shadow(target) => is(target),
         Mount::Processes { .. } => is("/proc".as_ref()),
         // These keep the inode, cover what is hidden, or lie in a `Memory`.
         Mount::Root { .. } | Mount::Pin(_) | Mount::Seal(_) => false,

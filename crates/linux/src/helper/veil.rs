@@ -1,7 +1,7 @@
-//! The *veil*: a layer between a command's changes and the real folders, which leaves paths out.
+//! The *veil*: a folder between a command's changes and the real folders, which leaves paths out.
 //!
-//! Landlock grants a layered folder whole, so it cannot hide a credential that appears there during
-//! a run. The veil is in memory, as the kernel refuses one lower layer inside another.
+//! Landlock grants a shadowed folder whole, so it cannot hide a credential that appears there during
+//! a run. The veil is in memory, as the kernel refuses one lower folder inside another.
 
 use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
@@ -25,7 +25,7 @@ pub(super) fn mount(
 ) -> Result<OwnedFd> {
     let veil = new_file_system("tmpfs", &[("mode", "700")], attributes(true, false))?;
     let drafts = drafts(plan, folders)?;
-    for path in plan.layers.veiled.iter().chain(&drafts) {
+    for path in plan.shadows.veiled.iter().chain(&drafts) {
         if let Ok(inside) = path.strip_prefix(base) {
             // A copy without the secrets needs a file to be mounted on.
             let has_copy = plan.limits.substitutes.iter().any(|file| file.original == *path);
@@ -36,7 +36,7 @@ pub(super) fn mount(
             )?;
         }
     }
-    // Before Linux 6.15, a layer has to be mounted somewhere.
+    // Before Linux 6.15, a lower folder has to be mounted somewhere.
     attach(&veil, place).map(|()| veil)
 }
 

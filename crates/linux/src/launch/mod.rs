@@ -32,7 +32,7 @@ pub(crate) fn launch(
     let (numbers, files): (Vec<i32>, Vec<BorrowedFd>) =
         passed.iter().map(|(number, file)| (*number, file.as_fd())).unzip();
     let mut machine = probe::with_streams(machine, &files[..3]);
-    let mut unlayered: Vec<PathBuf> = Vec::new();
+    let mut unshadowed: Vec<PathBuf> = Vec::new();
     loop {
         let description = &request.description;
         let policy = &*description.policy;
@@ -83,23 +83,23 @@ pub(crate) fn launch(
             Err(Failure::NoNamespaces(why)) => {
                 on_no_namespaces(&why);
                 machine.no_namespaces = Some(why);
-                unlayered.extend_from_slice(&request.description.layered);
-                do_without(&unlayered, &mut request)?;
+                unshadowed.extend_from_slice(&request.description.shadowed);
+                do_without(&unshadowed, &mut request)?;
             }
-            Err(Failure::NoLayers(folders)) => {
-                unlayered.extend(folders.into_iter().map(PathBuf::from));
-                do_without(&unlayered, &mut request)?;
+            Err(Failure::NoShadows(folders)) => {
+                unshadowed.extend(folders.into_iter().map(PathBuf::from));
+                do_without(&unshadowed, &mut request)?;
             }
             Err(Failure::NoSupervisor(why)) => machine.no_supervisor = Some(why),
         }
     }
 }
 
-fn do_without(unlayered: &[PathBuf], request: &mut Request) -> Result<()> {
-    request.description.layered.clear();
+fn do_without(unshadowed: &[PathBuf], request: &mut Request) -> Result<()> {
+    request.description.shadowed.clear();
     request.description.to_catch_up.clear();
-    let rearrange = request.without_layers.as_ref();
-    rearrange.map_or(Ok(()), |rearrange| rearrange(&mut request.description, unlayered))
+    let rearrange = request.without_shadows.as_ref();
+    rearrange.map_or(Ok(()), |rearrange| rearrange(&mut request.description, unshadowed))
 }
 
 /// The supervisor opens its own after the command has started, when it is too late to refuse.

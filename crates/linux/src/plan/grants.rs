@@ -115,12 +115,12 @@ impl Plan {
         }
     }
 
-    /// The hidden paths that neither Landlock nor a layer's veil can keep from the command.
+    /// The hidden paths that neither Landlock nor a shadow's veil can keep from the command.
     pub(super) fn hidden_in_roots(&self) -> impl Iterator<Item = &Rule> {
         let rules = &self.limits.rules;
         let in_roots =
             hidden(rules.iter()).filter_map(|(rule, is_in_root)| is_in_root.then_some(rule));
-        in_roots.filter(|rule| !self.layers.veil(rules, &rule.path))
+        in_roots.filter(|rule| !self.shadows.veil(rules, &rule.path))
     }
 
     /// Without mounts, the supervisor hides what lies in a root, and shows what has no grant.

@@ -4,9 +4,9 @@ pub(crate) mod budget;
 mod environment;
 mod grants;
 mod guarantees;
-mod layers;
 mod mounts;
 pub(crate) mod reading;
+mod shadows;
 mod sharing;
 mod steps;
 #[cfg(test)]
@@ -26,10 +26,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::grants::Grant;
 #[cfg(target_os = "linux")]
 pub(crate) use self::grants::Rights;
-pub(crate) use self::layers::Layers;
 pub(crate) use self::mounts::Mount;
 use self::reading::Substitute;
 pub(crate) use self::reading::WatchedReads;
+pub(crate) use self::shadows::Shadows;
 pub(crate) use self::sharing::Permissions;
 #[cfg(target_os = "linux")]
 pub(crate) use self::sharing::number_for;
@@ -160,7 +160,7 @@ pub(crate) struct Plan {
     pub(crate) has_cgroup: bool,
     /// Empty unless the run has namespaces.
     pub(crate) mounts: Vec<Mount>,
-    pub(crate) layers: Layers,
+    pub(crate) shadows: Shadows,
     pub(crate) grants: Vec<Grant>,
     /// Whether the mounts alone decide where names are made and removed, without Landlock.
     pub(crate) leaves_names_to_mounts: bool,
@@ -223,7 +223,7 @@ impl Plan {
             budget: policy.budget.iter().collect(),
             has_cgroup: machine.has_cgroup,
             mounts: Vec::new(),
-            layers: Layers::default(),
+            shadows: Shadows::default(),
             grants: Vec::new(),
             leaves_names_to_mounts: false,
             limits_reading: false,
@@ -244,7 +244,7 @@ impl Plan {
             plan.mounts
                 .extend(copies.map(|(original, copy)| mounts::bind(copy, original, false, true)));
         }
-        (plan.limits.rules, plan.layers) = (view.rules, view.layers);
+        (plan.limits.rules, plan.shadows) = (view.rules, view.shadows);
         if is_confined {
             plan.add_grants(policy, machine)?;
             plan.sharing_key = plan.can_share().then(|| sharing_key(policy, backend));

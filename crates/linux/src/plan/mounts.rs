@@ -25,8 +25,8 @@ pub(crate) enum Mount {
         /// Whether the target lies in a folder of the run's, and has to be made.
         needs_place: bool,
     },
-    /// A tool's folder, whose changes go to the workspace's layer.
-    Layer(#[serde(with = "os")] PathBuf),
+    /// A tool's folder, whose changes go to the workspace's shadow.
+    Shadow(#[serde(with = "os")] PathBuf),
     /// An empty file system in memory.
     Memory {
         #[serde(with = "os")]
@@ -91,12 +91,12 @@ impl Plan {
             let is_in_replacement = view.top_entry(&rule.path) == Some(&rule.path)
                 || (view.has_own_dev && above == Access::Read && is_in_dev(&rule.path));
             let target = rule.path.clone();
-            let is_on_layer = rule.path.parent().is_some_and(|parent| view.is_layered(parent));
+            let is_on_shadow = rule.path.parent().is_some_and(|parent| view.is_shadowed(parent));
             match rule.access {
-                _ if view.layers.folders.contains(&target) => mounts.push(Mount::Layer(target)),
-                _ if view.is_layered(&target) => {}
-                // The real thing, or what is written to a root would end up in the layer.
-                Access::Write | Access::Read if is_on_layer => {
+                _ if view.shadows.folders.contains(&target) => mounts.push(Mount::Shadow(target)),
+                _ if view.is_shadowed(&target) => {}
+                // The real thing, or what is written to a root would end up in the shadow.
+                Access::Write | Access::Read if is_on_shadow => {
                     mounts.push(bind(&target, &target, rule.access == Access::Write, true));
                 }
                 access if access == above && !is_in_replacement => {}
@@ -152,8 +152,8 @@ fn pins(view: &View) -> BTreeSet<PathBuf> {
         .flat_map(|rule| rule.path.ancestors().skip(usize::from(rule.entry != Entry::Link)))
         .filter(|path| {
             view.rules.access_above(path) == Access::Write
-                // No folder of a lower layer can be renamed.
-                && !view.is_layered(path)
+                // An overlay cannot rename a folder that lies beneath it.
+                && !view.is_shadowed(path)
                 && view.top_entry(path) != Some(path)
         })
         .map(Path::to_owned)

@@ -83,7 +83,7 @@ fn describe_mount(mount: &Mount) -> String {
         Mount::Bind { source, target, is_writable, .. } => {
             format!("{} {}, from {}", shown(target), access(is_writable), shown(source))
         }
-        Mount::Layer(folder) => format!("{} copy-on-write", shown(folder)),
+        Mount::Shadow(folder) => format!("{} copy-on-write", shown(folder)),
         Mount::Memory { target, .. } => format!("{} empty, in memory", shown(target)),
         Mount::Seal(target) => format!("{} read-only", shown(target)),
         Mount::Mask(target) => format!("{} masked", shown(target)),

@@ -207,7 +207,7 @@ fn runs_of_one_workspace_and_mode_share_a_loopback() {
 }
 
 #[test]
-fn a_credential_in_a_layer_does_not_slow_reading() {
+fn a_credential_in_a_shadow_does_not_slow_reading() {
     let home = home_with_folders();
     home.make(&[".cargo/credentials.toml", ".cargo/bin/"]);
     let watched_reads = |writable: &[&str]| {
@@ -215,7 +215,7 @@ fn a_credential_in_a_layer_does_not_slow_reading() {
         flags.writable_roots.extend(writable.iter().map(|root| home.path(root)));
         flags.hide.push(home.path(".cargo/bin/secret"));
         let mut description = Description::new(policy_in(&home, flags));
-        description.layered.push(home.path(".cargo"));
+        description.shadowed.push(home.path(".cargo"));
         Plan::new(&description, &Machine::CURRENT).unwrap().limits.watched_reads
     };
     assert_eq!(watched_reads(&[]), WatchedReads::None);

@@ -7,7 +7,7 @@ use hedgerow_policy::{
     Access, Entry, Origin, PathRules, Policy, Reason, Rule, is_gpu_device, real_path,
 };
 
-use super::layers::Layers;
+use super::shadows::Shadows;
 
 pub(super) const TMP: &str = "/tmp";
 pub(super) const VAR_TMP: &str = "/var/tmp";
@@ -19,9 +19,9 @@ pub(super) struct View {
     /// Writable folders that stand in for the host's.
     pub(super) replaced: Vec<&'static Path>,
     pub(super) has_own_dev: bool,
-    pub(super) layers: Layers,
-    /// The layers' folders, and the tools' folders inside those.
-    layered: Vec<PathBuf>,
+    pub(super) shadows: Shadows,
+    /// The shadows' folders, and the tools' folders inside those.
+    shadowed: Vec<PathBuf>,
 }
 
 impl View {
@@ -57,15 +57,20 @@ impl View {
             replaced.iter().any(|folder| policy.paths.below(folder).next().is_some())
                 || policy.paths.iter().any(is_idle);
         let rules = if covers_rules { PathRules::default() } else { policy.paths.clone() };
-        let mut view =
-            Self { rules, replaced, has_own_dev, layers: Layers::default(), layered: Vec::new() };
+        let mut view = Self {
+            rules,
+            replaced,
+            has_own_dev,
+            shadows: Shadows::default(),
+            shadowed: Vec::new(),
+        };
         for folder in view.replaced.clone() {
             view.add(folder, Access::Write, Entry::Folder, Reason::Temp);
         }
         // A whole top entry comes through, so that no writable folder lies above a mount.
         let needed =
             policy.paths.iter().filter(|rule| rule.access == Access::Write).map(|rule| &rule.path);
-        let needed = needed.chain(&description.layered);
+        let needed = needed.chain(&description.shadowed);
         for path in needed.chain(&policy.visible).chain(also_visible).chain(&policy.network.sockets)
         {
             if let Some(top) = view.top_entry(path).filter(|top| !view.has_rule(top)) {
@@ -80,18 +85,18 @@ impl View {
                 view.rules.insert(rule.clone());
             }
         }
-        if has_namespaces && !description.layered.is_empty() {
-            view.add_layers(description);
+        if has_namespaces && !description.shadowed.is_empty() {
+            view.add_shadows(description);
         }
         view
     }
 
-    fn add_layers(&mut self, description: &Description) {
-        let Description { policy, layered, .. } = description;
-        self.layers = Layers::new(description);
-        self.layered.clone_from(layered);
+    fn add_shadows(&mut self, description: &Description) {
+        let Description { policy, shadowed, .. } = description;
+        self.shadows = Shadows::new(description);
+        self.shadowed.clone_from(shadowed);
         let (scratch, state) = (&policy.folders.scratch, real_path(&policy.folders.state));
-        if self.layers.hold(scratch) {
+        if self.shadows.hold(scratch) {
             // The real one is veiled, and a run inside this one needs a folder there.
             let is_moot = |rule: &&Rule| {
                 rule.reason == Reason::Hedgerow
@@ -101,11 +106,11 @@ impl View {
                 Vec::from_iter(self.rules.iter().filter(|it| !is_moot(it)).cloned()).into();
         }
         // Those inside another get a rule too, as Landlock can then grant them whole.
-        for folder in layered {
+        for folder in shadowed {
             self.add(folder, Access::Write, Entry::Folder, Reason::Cache);
         }
         for own in [&state, &policy.folders.config] {
-            if self.is_layered(own) && Entry::at(own) == Entry::Absent {
+            if self.is_shadowed(own) && Entry::at(own) == Entry::Absent {
                 self.add(own, Access::Read, Entry::Absent, Reason::Hedgerow);
             }
         }
@@ -114,7 +119,7 @@ impl View {
             .into_iter()
             .chain(&policy.network.sockets)
         {
-            if self.is_layered(path)
+            if self.is_shadowed(path)
                 && let entry @ (Entry::File | Entry::Folder) = Entry::at(path)
             {
                 self.add(path, Access::Read, entry, Reason::Shown);
@@ -122,9 +127,9 @@ impl View {
         }
     }
 
-    /// Whether what is written to `path` goes to a layer.
-    pub(super) fn is_layered(&self, path: &Path) -> bool {
-        self.rules.closest(path).is_some_and(|rule| self.layered.contains(&rule.path))
+    /// Whether what is written to `path` goes to a shadow.
+    pub(super) fn is_shadowed(&self, path: &Path) -> bool {
+        self.rules.closest(path).is_some_and(|rule| self.shadowed.contains(&rule.path))
     }
 
     /// The entry directly inside a replaced folder that `path` is, or lies below.

@@ -17,7 +17,7 @@ const MOST_IN_A_PATTERN: usize = 32;
 
 pub(super) fn add(profile: &mut Profile, rules: &PathRules) {
     profile.because("Reading: everything but hidden paths.").always(Allow, "file-read*");
-    add_layers(profile, rules, "file-read*", |access| access != Access::Hidden);
+    add_by_depth(profile, rules, "file-read*", |access| access != Access::Hidden);
     profile
         .because("A hidden path can be seen to exist, and passed on the way to a readable one.")
         .when(Allow, "file-read-metadata", signposts(rules))
@@ -27,7 +27,7 @@ pub(super) fn add(profile: &mut Profile, rules: &PathRules) {
     profile
         .because("Writing, hard links and Unix sockets: the writable roots, less protected paths.")
         .always(Deny, "file-write* file-link");
-    add_layers(profile, rules, WRITING, |access| access == Access::Write);
+    add_by_depth(profile, rules, WRITING, |access| access == Access::Write);
     profile
         .because("Roots, and folders that hold a protected path, stay where they are.")
         .when(Deny, "file-write-create file-write-unlink", pins(rules))
@@ -39,13 +39,13 @@ pub(super) fn add(profile: &mut Profile, rules: &PathRules) {
 
 /// Adds the rules that change whether `operations` are permitted. Those with equally many
 /// rules above them cannot overlap, so they share a line.
-fn add_layers(
+fn add_by_depth(
     profile: &mut Profile,
     rules: &PathRules,
     operations: &'static str,
     permits: fn(Access) -> bool,
 ) {
-    let mut layers: BTreeMap<(usize, Effect), Vec<Filter>> = BTreeMap::new();
+    let mut by_depth: BTreeMap<(usize, Effect), Vec<Filter>> = BTreeMap::new();
     let mut absent: BTreeMap<_, Vec<&Path>> = BTreeMap::new();
     for rule in rules.iter() {
         if permits(rule.access) == permits(rules.access_above(&rule.path)) {
@@ -53,7 +53,7 @@ fn add_layers(
         }
         let effect = if permits(rule.access) { Allow } else { Deny };
         let depth = enclosing(rules, rule).count();
-        layers.entry((depth, effect)).or_default().push(Filter::Subpath(rule.path.clone()));
+        by_depth.entry((depth, effect)).or_default().push(Filter::Subpath(rule.path.clone()));
         if let (Deny, Some(root), Some(folder)) =
             (effect, could_be_created_in(rules, rule), rule.path.parent())
         {
@@ -63,9 +63,9 @@ fn add_layers(
     for ((depth, root, _), paths) in absent {
         let patterns =
             paths.chunks(MOST_IN_A_PATTERN).map(|paths| in_any_case(root, paths, "(/|$)"));
-        layers.entry((depth, Deny)).or_default().extend(patterns);
+        by_depth.entry((depth, Deny)).or_default().extend(patterns);
     }
-    for ((_, effect), filters) in layers {
+    for ((_, effect), filters) in by_depth {
         profile.when(effect, operations, filters);
     }
 }

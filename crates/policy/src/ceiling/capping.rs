@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::file::in_home;
 use super::{ASK_THE_ADMINISTRATOR, Ceiling};
 use crate::paths::expansion::tidied;
-use crate::settings::keys::Overlay;
+use crate::settings::keys::Merge;
 use crate::settings::layers::{FLAGS, Layer, Layers};
 use crate::text::{printable, shown};
 use crate::{BackendName, Error, Mode, Origin, Result, Settings};
@@ -50,7 +50,7 @@ impl Ceiling {
             for what in self.remove_excess(settings) {
                 layers.notices.push(Excess { ceiling: self, origin }.settle(what)?);
             }
-            latest.overlay(settings);
+            latest.merge(settings);
         }
         latest.mode = Some(latest.mode.unwrap_or_default().min(self.mode));
         if !self.allows_open_network {

@@ -23,9 +23,9 @@ macro_rules! table {
             }
         }
 
-        impl $crate::settings::keys::Overlay for $name {
-            fn overlay(&mut self, later: &Self) {
-                $($crate::settings::keys::Overlay::overlay(&mut self.$key, &later.$key);)*
+        impl $crate::settings::keys::Merge for $name {
+            fn merge(&mut self, later: &Self) {
+                $($crate::settings::keys::Merge::merge(&mut self.$key, &later.$key);)*
             }
         }
     };
@@ -33,19 +33,19 @@ macro_rules! table {
 pub(crate) use table;
 
 /// How a value takes in that of a later layer.
-pub(crate) trait Overlay {
+pub(crate) trait Merge {
     /// By default not at all: a list is read layer by layer, as each entry has its origin.
-    fn overlay(&mut self, _later: &Self) {}
+    fn merge(&mut self, _later: &Self) {}
 }
 
-impl<T: Clone> Overlay for Option<T> {
-    fn overlay(&mut self, later: &Self) {
+impl<T: Clone> Merge for Option<T> {
+    fn merge(&mut self, later: &Self) {
         *self = later.clone().or(self.take());
     }
 }
 
-impl<T> Overlay for Vec<T> {}
-impl<K, V> Overlay for BTreeMap<K, V> {}
+impl<T> Merge for Vec<T> {}
+impl<K, V> Merge for BTreeMap<K, V> {}
 
 /// What a key's rule took out: its value, or some keys of its table.
 pub(crate) trait Removed {

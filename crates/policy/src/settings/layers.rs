@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::paths::expansion::expand_path;
 use crate::paths::links::real_path;
 use crate::paths::wide::is_too_wide;
-use crate::settings::keys::Overlay;
+use crate::settings::keys::Merge;
 use crate::text::{printable, shell_word, shown};
 use crate::{
     Ceiling, Entry, Error, Folders, Mode, Origin, Result, Settings, Variables, WorkspaceFile,
@@ -216,7 +216,7 @@ impl Layers {
                     .push(format!("ignoring {ignored} in {place}: read it, then run `{command}`"));
             }
         }
-        self.latest.overlay(&settings);
+        self.latest.merge(&settings);
         self.list.push(Layer { origin: Origin::User(place), settings, is_from_file, base });
     }
 

@@ -1,4 +1,4 @@
-//! Choosing a layer or a stand-in for each row of the table.
+//! Choosing a shadow or a stand-in for each row of the table.
 //!
 //! Most of the folders are absent, so they are looked up in listings that cost one look each.
 
@@ -15,9 +15,9 @@ use super::stand_in::StandIn;
 use super::table::{TOOLS, UNLISTED};
 use super::tool::{Moved, Sharing, Tool};
 
-/// Which folders the back end can layer.
+/// Which folders the back end can shadow.
 #[derive(Clone, Copy)]
-pub(crate) enum Layering<'a> {
+pub(crate) enum Shadowing<'a> {
     None,
     AllBut(&'a [PathBuf]),
 }
@@ -26,7 +26,7 @@ struct Arrangement<'a> {
     description: &'a mut Description,
     policy: &'a Policy,
     places: Places<'a>,
-    layering: Layering<'a>,
+    shadowing: Shadowing<'a>,
     stand_ins: &'a mut Vec<StandIn>,
     signs: Signs,
     home: Listing,
@@ -37,7 +37,7 @@ struct Arrangement<'a> {
 pub(super) fn arrange(
     description: &mut Description,
     variables: &Variables,
-    layering: Layering,
+    shadowing: Shadowing,
     stand_ins: &mut Vec<StandIn>,
 ) {
     let policy = &*Arc::clone(&description.policy);
@@ -48,7 +48,7 @@ pub(super) fn arrange(
         cache: Listing::of(&policy.cache),
         description,
         policy,
-        layering,
+        shadowing,
         stand_ins,
     };
     for tool in TOOLS.iter().filter(|tool| !is_chosen(policy, tool.variable)) {
@@ -63,13 +63,13 @@ impl Arrangement<'_> {
         let named = self.policy.workspace.join(tool.real_folder(&self.places));
         let (real, entry) = self.home.find(&named);
         let (has_only_hedgerow, unlisted) = self.look_into(tool, &named, &real);
-        let can_layer =
+        let can_shadow =
             matches!(tool.sharing, Sharing::Nobody | Sharing::ManyTools) && !has_only_hedgerow;
         let parts = tool.written.iter().map(|part| self.home.find(&named.join(part)));
         let whole = tool.written.is_empty().then(|| (real.clone(), entry));
         let parts: Vec<_> = parts.chain(whole).collect();
-        let is_layered = can_layer
-            && parts.iter().fold(true, |all, (part, entry)| self.layer(part, *entry) & all);
+        let is_shadowed = can_shadow
+            && parts.iter().fold(true, |all, (part, entry)| self.shadow(part, *entry) & all);
         // The workspace's own is meant, unless the user's can take its place.
         let is_writable =
             tool.variable != XDG_CACHE && self.policy.paths.access(&real) == Access::Write;
@@ -82,7 +82,7 @@ impl Arrangement<'_> {
             }
         }
 
-        if is_layered {
+        if is_shadowed {
             let changed = self.signs.bare_use(tool, &real);
             let own = changed
                 .into_iter()
@@ -90,7 +90,7 @@ impl Arrangement<'_> {
             let unlisted = unlisted.iter().map(|name| (real.join(name), None));
             self.description.to_catch_up.extend(own.chain(unlisted));
         }
-        if is_layered || is_writable {
+        if is_shadowed || is_writable {
             let is_carried_off = self.stand_ins.iter().any(|moved| {
                 moved.tool.sharing == Sharing::ManyTools && real.starts_with(&moved.real)
             });
@@ -123,7 +123,7 @@ impl Arrangement<'_> {
     /// Of a folder that many tools share: whether it holds nothing but Hedgerow's, and those of
     /// its folders that the command line names and the table does not.
     ///
-    /// With nothing to show, an empty stand-in is as good as a layer, and quicker.
+    /// With nothing to show, an empty stand-in is as good as a shadow, and quicker.
     fn look_into(&self, tool: &Tool, named: &Path, real: &Path) -> (bool, Vec<OsString>) {
         if tool.sharing != Sharing::ManyTools {
             return (false, Vec::new());
@@ -146,15 +146,15 @@ impl Arrangement<'_> {
         (has_only_hedgerow, others.filter(is_unlisted).map(OsStr::to_owned).collect())
     }
 
-    /// Has `folder` layered if it can be, and says whether the command will be able to write there.
-    fn layer(&mut self, folder: &PathBuf, entry: Entry) -> bool {
-        let Layering::AllBut(refused) = self.layering else { return false };
-        let (rules, layered) = (&self.policy.paths, &mut self.description.layered);
+    /// Has `folder` shadowed if it can be, and says whether the command will be able to write there.
+    fn shadow(&mut self, folder: &PathBuf, entry: Entry) -> bool {
+        let Shadowing::AllBut(refused) = self.shadowing else { return false };
+        let (rules, shadowed) = (&self.policy.paths, &mut self.description.shadowed);
         if rules.closest(folder).is_some() {
             return false;
         }
         if entry != Entry::Folder {
-            return layered.iter().any(|other| folder.starts_with(other));
+            return shadowed.iter().any(|other| folder.starts_with(other));
         }
         let is_too_wide = self.places.home.starts_with(folder)
             || ["/tmp", "/var/tmp"].iter().any(|shared| Path::new(shared).starts_with(folder))
@@ -162,8 +162,8 @@ impl Arrangement<'_> {
         if is_too_wide || refused.iter().any(|refused| folder.starts_with(refused)) {
             return false;
         }
-        if !layered.contains(folder) {
-            layered.push(folder.clone());
+        if !shadowed.contains(folder) {
+            shadowed.push(folder.clone());
         }
         true
     }
@@ -203,7 +203,7 @@ impl Arrangement<'_> {
     fn point(&mut self, tool: &Tool, real: &Path, exists: bool) {
         let own: PathBuf = self.policy.cache.join(tool.stand_in).components().collect();
         tool.aliases.iter().chain([&tool.variable]).for_each(|name| self.provide(name, &own));
-        // A tool may stop at a read-only layer that is not there.
+        // A tool may stop at a read-only shadow that is not there.
         let is_possible = |template: &str| exists || !template.contains("{real}");
         for (name, template) in tool.companions.iter().filter(|(_, it)| is_possible(it)) {
             let earlier = self.description.environment.get(OsStr::new(name));

@@ -1,6 +1,6 @@
 //! Tools' folders: a command sees what the user has, can add to it, and never changes the real thing.
 //!
-//! A back end that can shows each folder copy-on-write, at its own path, through a *layer*.
+//! A back end that can shows each folder copy-on-write, at its own path, through a *shadow*.
 //! Otherwise a variable leads the tool to a *stand-in* in the workspace's cache folder, which
 //! mirrors what the command needs.
 
@@ -22,7 +22,7 @@ use hedgerow_backend::Description;
 use hedgerow_policy::text::shown;
 use hedgerow_policy::{Mode, Policy, Variables};
 
-pub(super) use arrangement::Layering;
+pub(super) use arrangement::Shadowing;
 use signs::Signs;
 use stand_in::StandIn;
 
@@ -46,15 +46,15 @@ impl Caches {
         Self { inherited: is_confined.then(|| inherited.clone()) }
     }
 
-    /// Gives each tool that has none of the `stand_ins` yet a layer or a new one. Changes no file.
+    /// Gives each tool that has none of the `stand_ins` yet a shadow or a new one. Changes no file.
     pub(super) fn arrange(
         &self,
         description: &mut Description,
-        layering: Layering,
+        shadowing: Shadowing,
         stand_ins: &StandIns,
     ) {
         if let Some(inherited) = &self.inherited {
-            arrangement::arrange(description, inherited, layering, &mut stand_ins.list());
+            arrangement::arrange(description, inherited, shadowing, &mut stand_ins.list());
         }
     }
 }

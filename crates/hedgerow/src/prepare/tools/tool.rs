@@ -15,10 +15,10 @@ pub(super) struct Tool {
     pub(super) usual: fn(&Places) -> PathBuf,
     /// What the tool writes to in it, if that is not all of it.
     pub(super) written: &'static [&'static str],
-    /// Variables that suit a layer and a stand-in alike, set unless the caller has them.
+    /// Variables that suit a shadow and a stand-in alike, set unless the caller has them.
     pub(super) defaults: &'static [(&'static str, &'static str)],
     pub(super) sharing: Sharing,
-    /// Whether the variable is set even for a layer.
+    /// Whether the variable is set even for a shadow.
     pub(super) is_pinned: bool,
     /// The name of its stand-in in the workspace's cache folder.
     pub(super) stand_in: &'static str,
@@ -47,13 +47,13 @@ pub(super) enum Sharing {
     Nobody,
     /// Each has a folder in it.
     ManyTools,
-    /// It gets no layer: a project names files in it, which the user's own runs must find too.
+    /// It gets no shadow: a project names files in it, which the user's own runs must find too.
     ByPath,
-    /// It gets no layer, as no command is to see it.
+    /// It gets no shadow, as no command is to see it.
     Secret,
 }
 
-/// When a tool that has no layer is led to its stand-in.
+/// When a tool that has no shadow is led to its stand-in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Moved {
     /// It works from the real folder, which is read-only.

@@ -1,4 +1,4 @@
-//! The tools' folders that a command changes only in a layer of its workspace's.
+//! The tools' folders that a command changes only in a shadow of its workspace's.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use hedgerow_policy::{Access, PathRules, Reason};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Layers {
+pub(crate) struct Shadows {
     /// Those that get a mount: none lies inside another.
     #[serde(with = "os_list")]
     pub(crate) folders: Vec<PathBuf>,
@@ -28,13 +28,13 @@ pub(crate) struct Layers {
     pub(crate) to_catch_up: Vec<(OsString, Option<SystemTime>)>,
 }
 
-impl Layers {
+impl Shadows {
     pub(super) fn new(description: &Description) -> Self {
-        let Description { policy, layered, to_catch_up, .. } = description;
+        let Description { policy, shadowed, to_catch_up, .. } = description;
         let is_outermost = |folder: &&PathBuf| {
-            !layered.iter().any(|other| other != *folder && folder.starts_with(other))
+            !shadowed.iter().any(|other| other != *folder && folder.starts_with(other))
         };
-        let folders: Vec<PathBuf> = layered.iter().filter(is_outermost).cloned().collect();
+        let folders: Vec<PathBuf> = shadowed.iter().filter(is_outermost).cloned().collect();
         let scratch = &policy.folders.scratch;
         let hidden = folders.iter().flat_map(|folder| policy.paths.below(folder)).filter(|rule| {
             rule.access == Access::Hidden
@@ -45,7 +45,7 @@ impl Layers {
             veiled: hidden.map(|rule| &rule.path).chain([scratch]).cloned().collect(),
             folders,
             to_catch_up: to_catch_up.iter().map(|(folder, time)| (folder.into(), *time)).collect(),
-            store: policy.folders.scratch_of(&policy.workspace).join("layers-v1"),
+            store: policy.folders.scratch_of(&policy.workspace).join("shadows-v1"),
             home: policy.folders.home.clone(),
         }
     }
@@ -56,7 +56,7 @@ impl Layers {
         self.store.join("changes").join(path.strip_prefix("/").unwrap_or(path))
     }
 
-    /// Whether the hidden `path` lies on a layer itself, and not in something real inside one.
+    /// Whether the hidden `path` lies on a shadow itself, and not in something real inside one.
     pub(super) fn veil(&self, rules: &PathRules, path: &Path) -> bool {
         let above = path.parent().and_then(|parent| rules.closest(parent));
         above.is_some_and(|rule| rule.reason == Reason::Cache)

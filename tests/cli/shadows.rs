@@ -53,7 +53,7 @@ fn what_the_user_does_later_wins() {
 }
 
 #[test]
-fn overlapping_runs_share_one_layer() {
+fn overlapping_runs_share_one_shadow() {
     with_tools(|home| {
         for second in ["", "--mode read-only"] {
             let script = format!(
@@ -68,7 +68,7 @@ fn overlapping_runs_share_one_layer() {
 }
 
 #[test]
-fn credentials_in_a_layer_stay_hidden() {
+fn credentials_in_a_shadow_stay_hidden() {
     with_tools(|home| {
         home.ok("cd ~/.cargo; echo made-up | tee credentials credentials.bak");
         let read = "cat ~/.cargo/credentials* ~/.local/share/fish/* || true";
@@ -86,7 +86,7 @@ fn credentials_in_a_layer_stay_hidden() {
 }
 
 #[test]
-fn settings_in_a_layer_lose_their_secrets() {
+fn settings_in_a_shadow_lose_their_secrets() {
     with_tools(|home| {
         home.ok(
             "mkdir ~/.gradle; printf 'a=b\\nrepoPassword=made-up\\n' >~/.gradle/gradle.properties",
@@ -97,7 +97,7 @@ fn settings_in_a_layer_lose_their_secrets() {
 }
 
 #[test]
-fn the_users_rules_hold_inside_a_layer() {
+fn the_users_rules_hold_inside_a_shadow() {
     with_tools(|home| {
         home.ok("hedgerow run --write ~/.cache/tool sh -c 'echo changed >~/.cache/tool/f'");
         assert_eq!(home.read(".cache/tool/f"), "changed\n");
@@ -118,11 +118,11 @@ fn a_run_inside_a_run_works() {
 }
 
 #[test]
-fn a_folder_that_cannot_be_layered_gets_a_stand_in() {
+fn a_folder_that_cannot_be_shadowed_gets_a_stand_in() {
     with_tools(|home| {
         let place = "npm_config_cache=$1 hedgerow run sh -ec 'mkdir -p $npm_config_cache/d; echo $npm_config_cache'";
         assert_eq!(home.ok(&format!("set -- ~/outside; {place}; ls ~/outside")), "~/outside\n");
-        home.ok("cd ~/.cache/hedgerow/*/layers-v1; rm locks; mkdir locks");
+        home.ok("cd ~/.cache/hedgerow/*/shadows-v1; rm locks; mkdir locks");
         assert!(home.ok(&format!("set -- ~/outside; {place}")).starts_with("~/.cache/hedgerow/"));
     });
 }
