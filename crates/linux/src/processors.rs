@@ -4,8 +4,11 @@
 //! descriptor. Each side would be woken on an idle processor, which costs more than the open.
 //! And it often queues a new process behind its parent, although both have work to do.
 
+use rustix::io::Result;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+use crate::sys::process;
 
 /// The processors of a thread that nobody has tied to any.
 pub(crate) struct Processors {
@@ -29,13 +32,12 @@ impl Processors {
         Some(Self { usual, any })
     }
 
-    /// Moves a new `child` off this thread's processor, and leaves it free to run anywhere.
-    /// The child must start no process before it next hears from this one.
-    pub(crate) fn send_away(&self, child: Pid) {
+    /// Moves `thread` off the processor `here`, and leaves it free to run anywhere.
+    fn send_away(&self, thread: Option<Pid>, here: usize) {
         let mut others = self.usual;
-        others.unset(sched_getcpu().min(CpuSet::MAX_CPU - 1));
-        if sched_setaffinity(Some(child), &others).is_ok() {
-            let _ = sched_setaffinity(Some(child), &self.any);
+        others.unset(here.min(CpuSet::MAX_CPU - 1));
+        if sched_setaffinity(thread, &others).is_ok() {
+            let _ = sched_setaffinity(thread, &self.any);
         }
     }
 
@@ -57,4 +59,14 @@ impl Processors {
         tie_both(&self.any);
         result
     }
+}
+
+/// Forks, and sees to it that both processes can run at once. The child must start no process
+/// before it has heard from its parent, or that could be left with fewer processors.
+pub(crate) fn fork_apart() -> Result<Option<Pid>> {
+    let (processors, here) = (Processors::of_this_thread(), sched_getcpu());
+    let child = process::fork()?;
+    // Both move the child, since either may be the one that waits.
+    processors.inspect(|processors| processors.send_away(child, here));
+    Ok(child)
 }

@@ -15,7 +15,7 @@ use super::sharing::Membership;
 use super::{mounting, upkeep};
 use crate::budget::cgroup;
 use crate::plan::{Mount, Reach};
-use crate::processors::Processors;
+use crate::processors::fork_apart;
 use crate::protocol::{self, Caller, Event, Failure, Job};
 use crate::sys::namespaces::{Namespaces, unshare};
 use crate::sys::{self, sockets};
@@ -40,7 +40,9 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
     process::set_child_subreaper(Some(process::getpid())).map_err(failed("adopt orphans"))?;
     let host_tables = format!("/proc/{}/net", Pid::as_raw(process::getppid()));
     let (link, inits_link) = UnixStream::pair().map_err(failed("create a socket"))?;
-    let Some(init) = sys::process::fork().map_err(failed("start a process"))? else {
+    let makes_network = plan.limits.reach == Reach::Private;
+    let forked = if makes_network { fork_apart() } else { sys::process::fork() };
+    let Some(init) = forked.map_err(failed("start a process"))? else {
         drop((link, cgroup_remover));
         claim.into_iter().for_each(Claim::leave_to_keeper);
         let outside = Outside {
@@ -64,9 +66,8 @@ pub(super) fn run(job: Job, inheritance: Inheritance, caller: &Caller) -> Result
     drop((inits_link, overlays));
     // Out of the caller's process group, so that killing that leaves this process to clean up.
     let _ = process::setsid();
-    if plan.limits.reach == Reach::Private {
+    if makes_network {
         // Meanwhile init makes the mounts, which take about as long.
-        Processors::of_this_thread().inspect(|processors| processors.send_away(init));
         let network = enter_network(shared_network);
         if network.is_ok() && plan.connects_directly() && plan.limits.network.may_reach_hosts() {
             // An overlapping run may have added them, and IPv6 may be switched off.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::process::Pid;
 
 use crate::helper;
-use crate::processors::Processors;
+use crate::processors::fork_apart;
 use crate::protocol::Orders;
 use crate::sys::{descriptors, entry, process, signals};
 
@@ -32,7 +32,7 @@ pub(super) fn fork_helper(orders: &mut Option<Orders>) -> Option<(Pid, UnixStrea
     }
     let (ours, socket) = UnixStream::pair().ok()?;
     let blocked = signals::set_mask(u64::MAX);
-    let forked = process::fork();
+    let forked = fork_apart();
     if forked == Ok(None) {
         if descriptors::replace_stream(0, socket).is_err() {
             process::exit(125);
@@ -43,9 +43,7 @@ pub(super) fn fork_helper(orders: &mut Option<Orders>) -> Option<(Pid, UnixStrea
         helper::main(blocked, orders.take());
     }
     signals::set_mask(blocked);
-    let helper = forked.ok()??;
-    Processors::of_this_thread().inspect(|processors| processors.send_away(helper));
-    Some((helper, ours))
+    Some((forked.ok()??, ours))
 }
 
 /// Whether this process began with `SIGPIPE` ignored, before Rust's runtime made it so.
