@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What a step's `needs` may call. Each function does nothing if its work is done.
+# What a step may call. Each function that installs does nothing if its work is done.
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/hedgerow-ci
 export PATH=$PATH:$tools/bin
@@ -74,6 +74,15 @@ SH
   mkdir -p "$library"
   cp "out/$target/release/deps/"*."$kind" "$library/"
 )
+
+# clippy_for TARGET...: lints all code, tests too, once `rust_target` has been called for each.
+clippy_for() {
+  # ring compiles C, which a type check has no need of. An empty override skips its build script.
+  local target links options=()
+  links=$(cargo metadata --locked --format-version 1 | grep -o '"links":"ring_core[^"]*' | cut -d'"' -f4)
+  for target; do options+=(--target "$target" --config "target.$target.$links.rustc-link-lib=[]"); done
+  cargo clippy "${options[@]}" --workspace --locked --all-targets -- -D warnings
+}
 
 # wine_target: after this, `cargo test --target x86_64-pc-windows-gnu` runs under Wine.
 export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine WINEDEBUG=-all WINEPREFIX=${WINEPREFIX:-$tools/wine}

@@ -8,6 +8,10 @@ needs() {
   powershell
 }
 
+warms() {
+  cargo test --workspace --locked --no-run
+}
+
 check() {
   cargo test --workspace --locked --no-fail-fast
 }
