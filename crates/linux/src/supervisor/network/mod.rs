@@ -8,6 +8,7 @@ mod dns;
 mod gate;
 mod interruption;
 mod names;
+mod queries;
 mod receive;
 pub(super) mod resolver;
 mod route;

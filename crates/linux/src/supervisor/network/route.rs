@@ -60,7 +60,7 @@ impl Call<'_> {
             }
             (Protocol::Unix, _) => Ok(Route::as_written(bytes)),
             (_, Address::Internet(to)) if self.is_query(socket, to) => {
-                self.route_to_resolver(socket, bytes)
+                self.way_to_resolver(socket, bytes).map(Route::helped)
             }
             (_, Address::Internet(to)) => Ok(match self.reach_internet(socket, to)? {
                 Some(to) => Route::helped(address::of_internet(to, socket.is_ipv6)),
