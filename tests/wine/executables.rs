@@ -46,7 +46,7 @@ fn the_runner_obeys_only_its_own_protocol() {
     for (bytes, complaint) in [
         (&b"cmd /c echo hello"[..], "some other program"),
         (b"hedgerow\x63\0\0\0", "version 99"),
-        (b"hedgerow\x02\0\0\0\xff\xff\xff\xff", "over the limit"),
+        (b"hedgerow\x03\0\0\0\xff\xff\xff\xff", "over the limit"),
     ] {
         std::fs::write(&orders, bytes).unwrap();
         let mut runner = Command::new(located(RUNNER));
