@@ -176,17 +176,50 @@ fn force_keeps_a_folder_that_has_taken_a_files_place() {
 
 #[test]
 fn a_version_that_only_an_overlapping_run_saw_comes_back() {
-    let scene = Scene::new();
-    scene.home.write("ws/a", "first");
-    let one = scene.begin();
-    scene.home.write("ws/a", "stashed");
-    let two = scene.begin();
-    scene.home.write("ws/a", "first");
-    assert!(one.finish(Outcome::default()).summary.is_empty());
-    scene.remove("a");
-    two.finish(Outcome::default());
-    scene.session().undo(&Choice::Since(0), &[], UndoOptions::default()).unwrap();
-    assert_eq!(scene.home.read("ws/a"), "first");
+    for outlasts_the_other in [false, true] {
+        let scene = Scene::new();
+        scene.home.write("ws/a", "first");
+        let one = scene.begin();
+        scene.home.write("ws/a", "stashed");
+        let two = scene.begin();
+        if outlasts_the_other {
+            scene.remove("a");
+            two.finish(Outcome::default());
+            scene.home.write("ws/a", "first");
+            assert!(one.finish(Outcome::default()).summary.is_empty());
+        } else {
+            scene.home.write("ws/a", "first");
+            assert!(one.finish(Outcome::default()).summary.is_empty());
+            scene.remove("a");
+            two.finish(Outcome::default());
+        }
+        let forced = with!(UndoOptions::default(), force = true);
+        scene.session().undo(&Choice::Since(0), &[], forced).unwrap();
+        assert_eq!(scene.home.read("ws/a"), "first");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_one_run_writes_while_another_deletes_it_comes_back() {
+    use hedgerow_policy::history::{Notice, Touch};
+
+    for deleter in [0, 1] {
+        let scene = Scene::new();
+        scene.home.write("ws/a", "first");
+        let recorders = [0, 1].map(|number| {
+            let touch = if number == deleter { Touch::LastRemoval } else { Touch::Change };
+            let (store, scope) = (scene.store.clone(), scene.scope.clone());
+            let mut recorder = Recorder::new(store, scope, scene.terms, Vec::new());
+            recorder.hear(&[Notice::Existing("a".into(), touch)]);
+            recorder
+        });
+        scene.home.write("ws/a", "later");
+        scene.remove("a");
+        recorders.into_iter().for_each(|it| kept_in_full(it.finish(Outcome::default())));
+        scene.session().undo(&Choice::Since(0), &[], UndoOptions::default()).unwrap();
+        assert_eq!(scene.home.read("ws/a"), "first");
+    }
 }
 
 #[test]

@@ -59,7 +59,7 @@ impl Contents {
         }
     }
 
-    /// Keeps the file at `path`, and corrects `stamp` if it has changed meanwhile. A file that
+    /// Keeps the file at `path`, and corrects `stamp` to the name that it is kept under. A file that
     /// `is_doomed` is about to lose its only name, so a link to it does as well as a copy.
     pub(crate) fn keep(
         &mut self,
@@ -67,22 +67,27 @@ impl Contents {
         stamp: &mut Stamp,
         is_doomed: bool,
     ) -> io::Result<()> {
-        if self.has(stamp) {
-            // An overlapping run may have just linked it.
-            return if is_doomed { Ok(()) } else { self.detach(stamp) };
-        }
-        // Even a link needs room: the user may be deleting the file to make some.
-        self.require_room(footprint(stamp.size))?;
-        if !is_doomed || self.link(path, stamp).is_err() {
+        if !self.has(stamp) {
+            // Even a link needs room: the user may be deleting the file to make some.
+            self.require_room(footprint(stamp.size))?;
+            if is_doomed && self.link(path, stamp).is_ok() {
+                self.added += footprint(stamp.size);
+                // An overlapping run that means to write to the file either copied it first, or
+                // will find the link below.
+                let is_wanted = self.has(stamp);
+                *stamp = stamp.lasting();
+                return if is_wanted { self.detach(stamp) } else { Ok(()) };
+            }
             self.await_tick(stamp.last_change());
             let file;
             (file, *stamp) = self.workspace.open_file(path)?;
             self.copy(file, stamp)?;
+            self.added += footprint(stamp.size);
         }
-        self.added += footprint(stamp.size);
-        Ok(())
+        self.detach(stamp)
     }
 
+    /// Linking gives the file a new revision, so the link is named without one.
     fn link(&mut self, path: &OsStr, stamp: &Stamp) -> io::Result<()> {
         let (folder, name) = self.workspace.place(path)?;
         let kept = match &mut self.folder {
@@ -93,11 +98,12 @@ impl Contents {
                 unopened.insert(Dir::open_ambient_dir(path, cap_std::ambient_authority())?)
             }
         };
+        let stamp = stamp.lasting();
         folder.hard_link(name, kept, stamp.name())?;
         // A command that races could have put a link or another file there.
         let linked = kept.symlink_metadata(stamp.name())?;
         let is_usable = linked.is_file() && system::rights(&linked).mode & 0o400 != 0;
-        if is_usable && system::stamp(path.as_ref(), &linked).lasting() == stamp.lasting() {
+        if is_usable && system::stamp(path.as_ref(), &linked).lasting() == stamp {
             return Ok(());
         }
         kept.remove_file(stamp.name()).and(Err(ErrorKind::NotFound.into()))
@@ -121,8 +127,9 @@ impl Contents {
         Ok(())
     }
 
-    /// Gives the store its own copy of a linked file that was not removed after all.
+    /// Gives the store its own copy of a linked file that has not been removed after all.
     pub(crate) fn detach(&self, stamp: &Stamp) -> io::Result<()> {
+        let stamp = &stamp.lasting();
         if let Ok(file) = File::open(self.path_of(stamp))
             && system::has_other_names(&Metadata::from_file(&file)?)
         {

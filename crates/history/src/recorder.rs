@@ -11,7 +11,7 @@ use crate::contents::{Contents, LARGEST_FILE, footprint};
 use crate::journal::{self, Journal, Note};
 use crate::log::{self, Entry, Outcome, RunKind, Summary};
 use crate::snapshot::{Snapshot, too_much};
-use crate::state::{State, now};
+use crate::state::{LONGEST_TICK, State, now};
 use crate::store::Store;
 use crate::walk::{Scope, Walk};
 use crate::{comparison, tidy};
@@ -185,10 +185,11 @@ impl Recorder {
         Recorded { id, summary: self.entry.summary, problem: self.problem.or(tidied.err()) }
     }
 
-    /// Whether another run that has changed something is under way.
-    fn has_company(&self) -> bool {
+    /// Whether another run that changed something has overlapped this one.
+    fn has_had_company(&self) -> bool {
         let mut ids = journal::open_ids(&self.store).into_iter().flatten();
         ids.any(|id| id != self.entry.id && journal::abandoned_at(&self.store, &id).is_none())
+            || self.store.last_recorded() + LONGEST_TICK > self.entry.started
     }
 
     /// Returns how much the store has grown.
@@ -215,7 +216,7 @@ impl Recorder {
         if passed_over.is_some() && lost.any(|it| it.size <= LARGEST_FILE && !contents.has(it)) {
             self.problem = self.problem.take().or(passed_over);
         }
-        if !passing.is_empty() && self.entry.kind == RunKind::Command && self.has_company() {
+        if !passing.is_empty() && self.entry.kind == RunKind::Command && self.has_had_company() {
             self.entry.has_passing_changes = true;
             changes.extend(passing);
         }

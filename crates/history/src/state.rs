@@ -28,7 +28,8 @@ pub(crate) struct Stamp {
     pub(crate) identity: u64,
     pub(crate) size: u64,
     pub(crate) modified: Time,
-    /// The inode's last change, which no program can set back. Windows has a hash of the path.
+    /// The inode's last change, which no program can set back. Windows has a hash of the path, and
+    /// a file that is linked into the store has 0.
     pub(crate) revision: i64,
 }
 
@@ -43,7 +44,7 @@ impl Stamp {
     }
 
     pub(crate) fn last_change(&self) -> Time {
-        if cfg!(windows) { self.modified } else { self.revision }
+        if cfg!(windows) || self.revision == 0 { self.modified } else { self.revision }
     }
 }
 

@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use hedgerow_policy::Folders;
 use hedgerow_policy::text::digest;
 
-use crate::state::Change;
+use crate::state::{Change, Time, time_of};
 
 /// A later format gets a folder of its own, into which it must first bring this one.
 const VERSION: &str = "v1";
@@ -111,6 +111,11 @@ impl Store {
     pub(crate) fn write_changes(&self, id: &str, changes: &[Change]) -> io::Result<u64> {
         let record = postcard::to_stdvec(changes).map_err(io::Error::other)?;
         self.replace(&format!("changes/{id}"), &record).map(|()| record.len() as u64)
+    }
+
+    /// When the latest record was written, by the clock that stamps files.
+    pub(crate) fn last_recorded(&self) -> Time {
+        fs::metadata(self.path("changes")).and_then(|it| it.modified()).map_or(0, time_of)
     }
 
     pub(crate) fn changes(&self, id: &str) -> io::Result<Vec<Change>> {
