@@ -118,7 +118,7 @@ impl Reply {
             ]);
         }
         let start = format!(
-            "HTTP/1.1 {code} {reason}\r\nConnection: {}\r\n{}",
+            "HTTP/1.1 {code:03} {reason}\r\nConnection: {}\r\n{}",
             if is_last { "close" } else { "keep-alive" },
             if goes_in_chunks { Body::Chunked.header() } else { String::new() },
         );

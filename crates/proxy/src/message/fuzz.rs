@@ -85,3 +85,9 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_status_keeps_its_three_digits() {
+    let response = Response::parse(b"HTTP/1.1 000 OK\r\n\r\n").unwrap();
+    assert!(response.closing_head().starts_with(b"HTTP/1.1 000 OK\r\n"));
+}

@@ -177,7 +177,7 @@ impl<'a> Response<'a> {
 
     /// The head, telling the client not to use this connection again.
     pub(crate) fn closing_head(&self) -> Vec<u8> {
-        let start = format!("HTTP/1.{} {} {}\r\n", self.minor_version, self.code, self.reason);
+        let start = format!("HTTP/1.{} {:03} {}\r\n", self.minor_version, self.code, self.reason);
         [start.as_bytes(), &self.headers, b"Connection: close\r\n\r\n"].concat()
     }
 }
