@@ -16,9 +16,8 @@ check() {
     pwsh -NoProfile -Command "[void][scriptblock]::Create((Get-Content -Raw $script))"
   done
   # Each of these takes long under Wine, so they are left to the slow checks.
-  slow=(::alone:: a_desktop_that in_another_users_session falls_back_too no_form_is_taken
-    the_runs_proxy first_run_offers_setup ::doctor_ reach_a_script each_later_layer
-    hundreds_of_tunnels)
+  slow=(a_desktop_that in_another_users_session falls_back_too no_form_is_taken the_runs_proxy
+    first_run_offers_setup ::doctor_ reach_a_script each_later_layer hundreds_of_tunnels)
   tests/wine/run "${slow[@]/#/--skip=}"
   packaging/try-windows
 }

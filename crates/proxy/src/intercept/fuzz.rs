@@ -73,7 +73,8 @@ proptest! {
             let path = sent.path.unwrap();
             prop_assert!(!path.contains(VALUE));
             for header in sent.headers.iter().filter(|header| holds_value(header.value)) {
-                prop_assert!(header.name.ends_with("Authorization") || header.name.ends_with("Key"));
+                let name = header.name.to_ascii_lowercase();
+                prop_assert!(name.ends_with("authorization") || name.ends_with("key"));
                 prop_assert!(path.starts_with("/mine") && !path.contains("/../"), "{path}");
             }
         }
@@ -94,7 +95,7 @@ proptest! {
                 .and_then(|reply| reply.pass(&mut server, &mut client, &spellings));
             prop_assert!(!holds_value(&client));
             let mut body = &client[..];
-            if read_head(&mut body).is_ok_and(|head| head.ends_with(b"Content-Encoding: gzip\r\n\r\n")) {
+            if read_head(&mut body).is_ok_and(|head| head.ends_with(b"\nContent-Encoding: gzip\r\n\r\n")) {
                 let mut unpacked = Vec::new();
                 let _ = flate2::read::GzDecoder::new(body).read_to_end(&mut unpacked);
                 prop_assert!(!holds_value(&unpacked));
