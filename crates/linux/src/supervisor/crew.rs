@@ -22,6 +22,9 @@ const PATIENCE: Duration = Duration::from_millis(2);
 const CHECK_EVERY: Duration = Duration::from_millis(10);
 /// For how many calls a second thread keeps receiving after calls have queued up.
 const RUSH: u64 = 16;
+/// For how many calls after that the callers stay where they are. A lone caller is quickest on this
+/// process's processor, but several would all be drawn there and leave the others idle.
+const APART: u64 = 256;
 const MOST_RESTING: usize = 8;
 /// Makes the kernel restart the call or fail it, as the signal's handler asks.
 const ERESTARTSYS: Errno = Errno::from_raw_os_error(512);
@@ -45,6 +48,8 @@ struct State {
     summoned: usize,
     calls: u64,
     rush_ends: u64,
+    /// While callers are kept apart, the call at which that ends.
+    apart_until: Option<u64>,
     last_caller: Option<Pid>,
     processors: Option<usize>,
     blocked: Vec<Blocked>,
@@ -74,6 +79,7 @@ impl Crew {
         let mut state = self.state();
         (state.receiving, state.working) = (state.receiving - 1, state.working + 1);
         state.calls += 1;
+        let calls = state.calls;
         if std::mem::take(&mut state.is_lookout_dozing) {
             self.alarm.notify_one();
         }
@@ -85,8 +91,13 @@ impl Crew {
                 < *state.processors.get_or_insert_with(processors)
             && listener.has_queued_call()
         {
-            state.rush_ends = state.calls + RUSH;
+            state.rush_ends = calls + RUSH;
+            if state.apart_until.replace(calls + APART).is_none() {
+                listener.share_processors(false);
+            }
             self.relieve(state, recruit);
+        } else if state.apart_until.take_if(|end| *end < calls).is_some() {
+            listener.share_processors(true);
         }
     }
 

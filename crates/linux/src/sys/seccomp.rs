@@ -63,11 +63,16 @@ impl AsFd for Listener {
 
 impl Listener {
     pub(super) fn new(descriptor: OwnedFd) -> Self {
+        let listener = Self { descriptor, hands_over_the_processor: false };
+        Self { hands_over_the_processor: listener.share_processors(true), ..listener }
+    }
+
+    /// Chooses whether each side is woken on the other's processor, and says whether it could.
+    pub(crate) fn share_processors(&self, shares: bool) -> bool {
         const SET_FLAGS: u32 = 0x4008_2104;
-        const SYNC_WAKE_UP: u64 = 1;
+        let sync_wake_up = u64::from(shares);
         // SAFETY: the request takes its flags by value.
-        let result = unsafe { libc::ioctl(descriptor.as_raw_fd(), SET_FLAGS as _, SYNC_WAKE_UP) };
-        Self { descriptor, hands_over_the_processor: result == 0 }
+        unsafe { libc::ioctl(self.descriptor.as_raw_fd(), SET_FLAGS as _, sync_wake_up) == 0 }
     }
 
     /// Waits for the next call.
