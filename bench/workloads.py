@@ -92,6 +92,10 @@ def c_sources(folder: Path, _: Path) -> None:
 
 
 PYTHON = Path(sys.executable).resolve()
+UV_INSTALL = (
+    f"uv pip install -q --offline --no-index --find-links in --python '{PYTHON}' "
+    f"--cache-dir out/cache --target out/packages {' '.join(WHEELS)}"
+)
 WORKLOADS = {
     "unpack": Workload(
         "Unpacking 10,000 empty files", "mkdir out && tar xf in/empty.tar -C out", empty_files, 11
@@ -102,13 +106,8 @@ WORKLOADS = {
         packed_commit,
         7,
     ),
-    "uv": Workload(
-        "`uv pip install`",
-        f"uv pip install -q --offline --no-index --find-links in --python '{PYTHON}' "
-        f"--cache-dir out/cache --target out/packages {' '.join(WHEELS)}",
-        wheels,
-        5,
-    ),
+    "uv": Workload("`uv pip install`", UV_INSTALL, wheels, 5),
+    "uv-links": Workload("The same, linking", f"{UV_INSTALL} --link-mode hardlink", wheels, 7),
     "npm": Workload(
         "`npm ci`",
         "mkdir out && cp in/*.json out && cd out && "
