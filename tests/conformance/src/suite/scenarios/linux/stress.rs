@@ -192,7 +192,11 @@ fn zeroed_state(world: &World) {
     assert!(files.len() >= 2, "{files:?}");
     drop(killed);
     for length in [4096, 0] {
-        files.iter().for_each(|file| fs::write(file, vec![0; length]).unwrap());
+        for file in &files {
+            // A run may have cleared away the killed one's folder.
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, vec![0; length]).unwrap();
+        }
         world.confined("", &format!("{WORK}; !write ../outside/folder/new")).succeeded();
         world.start("--allow-host example.com", WORK).finish().unless_refused().succeeded();
     }
