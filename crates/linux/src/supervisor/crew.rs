@@ -80,9 +80,7 @@ impl Crew {
         (state.receiving, state.working) = (state.receiving - 1, state.working + 1);
         state.calls += 1;
         let calls = state.calls;
-        if std::mem::take(&mut state.is_lookout_dozing) {
-            self.alarm.notify_one();
-        }
+        self.rouse_lookout(&mut state);
         // While one thread makes all the calls, none can be queued, and asking is spared.
         let has_company = state.last_caller.replace(caller).is_some_and(|last| last != caller);
         if has_company
@@ -130,6 +128,8 @@ impl Crew {
         let mut state = self.state();
         let server = rustix::thread::gettid();
         state.blocked.push(Blocked { id, caller, server, is_signalled: false });
+        // It dozes off while a call is slow to get this far.
+        self.rouse_lookout(&mut state);
         self.relieve(state, recruit);
         let result = interruption::allow_during(work);
         let own = self.state().blocked.extract_if(.., |blocked| blocked.id == id).next();
@@ -162,6 +162,12 @@ impl Crew {
                 checked = Instant::now();
                 self.interrupt_the_signalled(listener);
             }
+        }
+    }
+
+    fn rouse_lookout(&self, state: &mut State) {
+        if std::mem::take(&mut state.is_lookout_dozing) {
+            self.alarm.notify_one();
         }
     }
 

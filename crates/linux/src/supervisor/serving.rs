@@ -126,7 +126,9 @@ impl Supervisor {
     fn answer(&'static self, call: seccomp_notif, caller: Pid, desk: &mut Desk) {
         let limits = self.outermost.limits();
         let rows = self.rows.get_or_init(|| filter::rows(limits, Supervision::Own));
-        let operation = filter::decode(rows, call.data.nr.into(), Arguments(call.data.args));
+        let number = call.data.nr.into();
+        let operation = filter::decode(rows, number, Arguments(call.data.args))
+            .filter(|_| sys::kernel::has_call(number));
         let turn =
             (limits.landlock < WAITS_THROUGH_SIGNALS).then(|| self.unheard.await_previous(caller));
         let reply = match turn.as_ref().and_then(|_| self.unheard.take(&call)) {

@@ -8,6 +8,7 @@ pub(crate) mod entry;
 pub(crate) mod folder_changes;
 pub(crate) mod interruption;
 pub(crate) mod ipc;
+pub(crate) mod kernel;
 pub(crate) mod landlock;
 pub(crate) mod namespaces;
 pub(crate) mod process;

@@ -19,8 +19,8 @@ use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Facts, Object, PRESENT, is_in_proc, path_of};
 use crate::supervisor::operation::{Change, Precision, Span, Subject};
 use crate::supervisor::reply::Reply;
-use crate::sys::signals;
 use crate::sys::threads::soft_limit;
+use crate::sys::{kernel, signals};
 
 const LARGEST_ATTRIBUTE: u64 = 1 << 16;
 const LONGEST_ATTRIBUTE_NAME: usize = 255;
@@ -44,8 +44,11 @@ enum Setting {
 
 impl Call<'_> {
     pub(crate) fn change(&self, subject: Subject, change: Change) -> Result<Reply> {
-        // As in the kernel, what is wrong with the arguments comes before what is with the path.
-        let Some(setting) = self.setting(change)? else { return Ok(Reply::Value(0)) };
+        let setting = self.setting(change);
+        if setting.is_err() && self.finds_subject_first(subject, change) {
+            self.subject(subject)?;
+        }
+        let Some(setting) = setting? else { return Ok(Reply::Value(0)) };
         if let (Subject::Descriptor(number @ 0..), Setting::Times(_)) = (subject, &setting)
             && let Some(file) = self.opened_for_writing(number)
         {
@@ -89,6 +92,17 @@ impl Call<'_> {
         }
         self.confirm()?;
         self.apply(&setting, &file, facts.kind).map(|()| Reply::Value(0))
+    }
+
+    /// Whether the kernel tells what is wrong with the subject before what is with the arguments.
+    fn finds_subject_first(&self, subject: Subject, change: Change) -> bool {
+        matches!(change, Change::SetAttribute { .. } | Change::RemoveAttribute { .. })
+            && match subject {
+                Subject::Path(..) => kernel::finds_path_before_attribute(),
+                Subject::Descriptor(_) => {
+                    kernel::finds_descriptor_before_attribute(&self.handles.proc)
+                }
+            }
     }
 
     /// `None` if the call asks for nothing, which succeeds wherever it is aimed.

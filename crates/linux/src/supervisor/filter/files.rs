@@ -1,14 +1,13 @@
 //! The calls that change files.
 
-use libc::{AT_SYMLINK_NOFOLLOW as NO_FOLLOW, c_long};
+use libc::AT_SYMLINK_NOFOLLOW as NO_FOLLOW;
 use rustix::io::Errno;
 
 use super::table::Test::{HasAny, OneOf};
 use super::table::{Table, Test};
 use crate::plan::{Limits, WatchedReads, abi};
 use crate::supervisor::operation::{Change, NewEntry, Operation as Op, Precision};
-
-const FCHMODAT2: c_long = 452;
+use crate::sys::kernel::FCHMODAT2;
 
 impl Table {
     pub(super) fn opening(&mut self, limits: &Limits) {

@@ -137,7 +137,13 @@ impl Sequence {
         let limit = may_limit.then(|| self.lower_a_limit()).transpose()?.flatten();
         let [a, b, c, d, e, f] = std::array::from_fn(|index| arguments.registers[index]);
         // SAFETY: these calls only read memory, and `arguments` holds all that they are given.
-        let result = checked(unsafe { libc::syscall(number, a, b, c, d, e, f) });
+        let attempt = || checked(unsafe { libc::syscall(number, a, b, c, d, e, f) });
+        // A rename anywhere on the machine can make `openat2` ask to be tried again.
+        let is_settled = |result: &io::Result<_>| {
+            name != "openat2"
+                || !result.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock)
+        };
+        let result = (0..20).map(|_| attempt()).find(is_settled).unwrap_or_else(attempt);
         limit.into_iter().try_for_each(|(resource, usual)| process::setrlimit(resource, usual))?;
         match result {
             Ok(opened) if name.starts_with("open") => {

@@ -1,12 +1,13 @@
 //! Seeded sequences of file calls give the same results, errors and trees as with no sandbox.
 
 use std::fs;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, RenameFlags, chmodat, openat, renameat_with};
 
 use crate::run::{Run, Running};
 use crate::scenario::{Scenario, Verdict};
@@ -113,9 +114,20 @@ impl Setting {
             run
         });
         let tree = snapshot::shape(&world.path("."));
-        // This may not get to the end of a very deep folder, which is open already.
-        Command::new("chmod").args(["-R", "u+rwx"]).arg(world.path(".")).output().unwrap();
+        open_up(CWD, world.path(".").as_os_str().as_bytes());
         fs::remove_dir_all(world.path("..")).unwrap();
         (if is_confined { run.started() } else { run.succeeded() }, tree)
+    }
+}
+
+/// Gives the owner every right to the folder `name` and to all folders in it, however deep.
+fn open_up(above: BorrowedFd, name: &[u8]) {
+    chmodat(above, name, Mode::RWXU, AtFlags::empty()).unwrap();
+    let folder = openat(above, name, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).unwrap();
+    for entry in Dir::read_from(&folder).unwrap().map(Result::unwrap) {
+        let name = entry.file_name().to_bytes();
+        if entry.file_type().is_dir() && !matches!(name, b"." | b"..") {
+            open_up(folder.as_fd(), name);
+        }
     }
 }

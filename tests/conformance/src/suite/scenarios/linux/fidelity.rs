@@ -128,7 +128,7 @@ const SCRIPTS: &[(&str, &str)] = &[
         "mkdir d; mkdir d/e; create d/e/f; remove d/e/f; rmdir d/e; symlink .. d/e; create d/e/g",
     ),
     (
-        "wrong arguments come before a wrong path",
+        "wrong arguments and a wrong path come in the kernel's order",
         "!sys truncate missing -1; !sys removexattr missing \"\"; \
          !sys renameat2 AT_FDCWD missing/a AT_FDCWD b 3; !sys mkdirat AT_FDCWD /proc/self/fd/99 0",
     ),
