@@ -74,7 +74,8 @@ impl Call<'_> {
         let is_granted = |run: &SupervisedRun| {
             matches!(location, Location::Nowhere)
                 || lets_open(run, location, Some(facts))
-                || location.path().and_then(|path| run.grant_over(path)).is_some()
+                // A granted folder may have taken the path that a deleted file once had.
+                || (facts.links > 0 && location.path().and_then(|it| run.grant_over(it)).is_some())
         };
         !self.can_act_for_caller() || self.runs.iter().all(|run| is_granted(run))
     }

@@ -133,6 +133,9 @@ impl Call<'_> {
         self.permit_making(Use::Replace, &entry)?;
         self.refuse_link_in_temp(&entry, || source.facts.kind.is_symlink())?;
         let would_work = || match entry.require_free().map(|()| source.facts)? {
+            _ if entry.name.ends_with(b"/") || Facts::of(&entry.folder)?.links == 0 => {
+                Err(Errno::NOENT)
+            }
             facts if facts.identity.device != Facts::of(&entry.folder)?.identity.device => {
                 Err(Errno::XDEV)
             }

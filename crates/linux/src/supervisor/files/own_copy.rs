@@ -128,7 +128,7 @@ impl Call<'_> {
     fn for_each_shared(&self, top: &Entry, treat: impl Fn(Object) -> Result<()>) -> Result<()> {
         let visit = |folder: &OwnedFd, name: &[u8], location: Location| {
             let facts = match Facts::at(folder, name) {
-                Err(Errno::NOENT) => return Ok(None),
+                Err(Errno::NOENT | Errno::NAMETOOLONG) => return Ok(None),
                 facts => facts?,
             };
             let open = |flags| {
