@@ -145,6 +145,8 @@ impl Sequence {
         };
         let result = (0..20).map(|_| attempt()).find(is_settled).unwrap_or_else(attempt);
         limit.into_iter().try_for_each(|(resource, usual)| process::setrlimit(resource, usual))?;
+        // Before an earlier file is closed, whose number in `/proc` another thread could take.
+        let afterwards = described(arguments.stat(AtFlags::SYMLINK_NOFOLLOW));
         match result {
             Ok(opened) if name.starts_with("open") => {
                 // SAFETY: the descriptor is new, so nothing else owns it.
@@ -159,8 +161,7 @@ impl Sequence {
             Ok(value) => self.say(format_args!("= {value}")),
             Err(error) => self.say(format_args!("= {error}")),
         }
-        let state = described(arguments.stat(AtFlags::SYMLINK_NOFOLLOW));
-        self.say(format_args!("then {state}, {} signals", CAUGHT.load(Ordering::Relaxed)));
+        self.say(format_args!("then {afterwards}, {} signals", CAUGHT.load(Ordering::Relaxed)));
         Ok(())
     }
 
