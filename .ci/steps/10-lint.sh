@@ -14,5 +14,5 @@ check() {
   cppcheck --quiet --error-exitcode=1 --enable=warning,portability bench/watcher.c
   git ls-files -z '*.py' | xargs -0 ruff check --no-cache
   git ls-files -z '*.py' | xargs -0 ruff format --no-cache --check
-  git ls-files -z '*.py' ':!*/tests/*' | xargs -0 mypy --strict --cache-dir /dev/null
+  git ls-files -z '*.py' ':!tests/*' ':!*/tests/*' | xargs -0 mypy --strict --cache-dir /dev/null
 }
