@@ -104,9 +104,9 @@ impl Drop for Mapping {
     }
 }
 
-/// Whether no process has `file` open for writing, which is when the kernel grants a lease on it.
-/// Every signal must be blocked, since a writer that comes meanwhile raises one.
-pub(crate) fn has_no_writer(file: OwnedFd) -> bool {
+/// Whether nothing else has `file` open, which is when the kernel grants a lease to write to it.
+/// Every signal must be blocked, since whoever opens it meanwhile raises one.
+pub(crate) fn is_open_nowhere_else(file: OwnedFd) -> bool {
     // SAFETY: takes no pointer, and the lease ends when `file` is closed below.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) }).is_ok()
+    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_WRLCK) }).is_ok()
 }

@@ -11,7 +11,7 @@ use hedgerow_policy::history::{Notice, Touch, folders_above, is_rebuilt, key, ma
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 
 use crate::protocol::Recorded;
-use crate::sys::descriptors::has_no_writer;
+use crate::sys::descriptors::is_open_nowhere_else;
 
 /// What a call is about to do to a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -138,7 +138,7 @@ fn has_entries(path: &Path) -> bool {
     path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
-/// Whether nothing could change the file at `path` once that name is gone, and it can go.
+/// Whether the name `path` can go, and then nothing could change the file or notice a link to it.
 fn is_unused(path: &Path, found: &Metadata) -> bool {
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     found.is_file()
@@ -146,5 +146,5 @@ fn is_unused(path: &Path, found: &Metadata) -> bool {
         && path.parent().is_some_and(|it| {
             rustix::fs::accessat(CWD, it, Access::WRITE_OK, AtFlags::EACCESS).is_ok()
         })
-        && rustix::fs::open(path, flags, Mode::empty()).is_ok_and(has_no_writer)
+        && rustix::fs::open(path, flags, Mode::empty()).is_ok_and(is_open_nowhere_else)
 }
