@@ -193,8 +193,8 @@ fn a_version_that_only_an_overlapping_run_saw_comes_back() {
             scene.remove("a");
             two.finish(Outcome::default());
         }
-        let forced = with!(UndoOptions::default(), force = true);
-        scene.session().undo(&Choice::Since(0), &[], forced).unwrap();
+        let options = with!(UndoOptions::default(), force = outlasts_the_other);
+        scene.session().undo(&Choice::Since(0), &[], options).unwrap();
         assert_eq!(scene.home.read("ws/a"), "first");
     }
 }
