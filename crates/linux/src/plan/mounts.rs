@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hedgerow_policy::text::os;
-use hedgerow_policy::{Access, Entry, Policy, Rule};
+use hedgerow_policy::{Access, Entry, Policy, Reason, Rule};
 use serde::{Deserialize, Serialize};
 
 use super::reading::Substitute;
@@ -95,6 +95,10 @@ impl Plan {
             match rule.access {
                 _ if view.shadows.folders.contains(&target) => mounts.push(Mount::Shadow(target)),
                 _ if view.is_shadowed(&target) => {}
+                // The real one would have no veil, and every read would have to be supervised.
+                Access::Read if is_on_shadow && rule.reason == Reason::Hedgerow => {
+                    mounts.push(bind(&target, &target, false, false));
+                }
                 // The real thing, or what is written to a root would end up in the shadow.
                 Access::Write | Access::Read if is_on_shadow => {
                     mounts.push(bind(&target, &target, rule.access == Access::Write, true));

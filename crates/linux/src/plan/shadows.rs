@@ -58,8 +58,10 @@ impl Shadows {
 
     /// Whether the hidden `path` lies on a shadow itself, and not in something real inside one.
     pub(super) fn veil(&self, rules: &PathRules, path: &Path) -> bool {
-        let above = path.parent().and_then(|parent| rules.closest(parent));
-        above.is_some_and(|rule| rule.reason == Reason::Cache)
+        let mut above = path.ancestors().skip(1).map_while(|folder| rules.closest(folder));
+        above
+            .find(|rule| rule.reason != Reason::Hedgerow)
+            .is_some_and(|rule| rule.reason == Reason::Cache)
             && self.veiled.iter().any(|veiled| veiled == path)
     }
 

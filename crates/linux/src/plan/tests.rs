@@ -221,3 +221,19 @@ fn a_credential_in_a_shadow_does_not_slow_reading() {
     assert_eq!(watched_reads(&[]), WatchedReads::None);
     assert_eq!(watched_reads(&[".cargo/bin"]), WatchedReads::Performed);
 }
+
+#[test]
+fn nor_does_the_history() {
+    let home = home_with_folders();
+    for made in [".local/state/", ".local/state/hedgerow/history/"] {
+        home.make(&[made]);
+        let mut description = Description::new(policy_in(&home, Settings::default()));
+        description.shadowed.push(home.path(".local/state"));
+        let plan = Plan::new(&description, &Machine::CURRENT).unwrap();
+        let history = description.policy.folders.history();
+        assert!(plan.shadows.veiled.contains(&history));
+        assert_eq!(plan.limits.watched_reads, WatchedReads::None);
+        let shows_the_real_one = |step: &Mount| matches!(step, Mount::Bind { target, needs_place: true, .. } if history.starts_with(target));
+        assert!(!plan.mounts.iter().any(shows_the_real_one));
+    }
+}

@@ -110,15 +110,12 @@ impl View {
             self.add(folder, Access::Write, Entry::Folder, Reason::Cache);
         }
         for own in [&state, &policy.folders.config] {
-            if self.is_shadowed(own) && Entry::at(own) == Entry::Absent {
-                self.add(own, Access::Read, Entry::Absent, Reason::Hedgerow);
+            if self.is_shadowed(own) {
+                self.add(own, Access::Read, Entry::at(own), Reason::Hedgerow);
             }
         }
         // A read-only workspace stays so, and no socket can be reached through an overlay.
-        for path in [&policy.workspace, &state, &policy.folders.config]
-            .into_iter()
-            .chain(&policy.network.sockets)
-        {
+        for path in [&policy.workspace].into_iter().chain(&policy.network.sockets) {
             if self.is_shadowed(path)
                 && let entry @ (Entry::File | Entry::Folder) = Entry::at(path)
             {
