@@ -86,6 +86,40 @@ fn credentials_in_a_shadow_stay_hidden() {
 }
 
 #[test]
+fn hedgerows_state_in_a_shadow_is_read_only_and_its_history_hidden() {
+    with_tools(|home| {
+        home.ok("mkdir -p ~/.local/state/tool; echo made-up >.env; hedgerow run rm .env
+            echo real >~/.local/state/hedgerow/f");
+        let search = "grep -rh made-up ~/.local/state || true";
+        assert_eq!(home.ok(search), "made-up\n");
+        for run in ["hedgerow run", "hedgerow run --unsupervised"] {
+            assert_eq!(home.ok(&format!("{run} sh -c '{search}'")), "");
+            home.ok(&format!("{run} touch ~/.local/state/tool/f"));
+            assert_eq!(home.ok(&format!("{run} cat ~/.local/state/hedgerow/f")), "real\n");
+            assert_ne!(home.sh(&format!("{run} touch ~/.local/state/hedgerow/f")).code, 0);
+        }
+        assert_eq!(home.ok("ls ~/.local/state/tool"), "");
+        let made_anew = format!(
+            "{WAITING} hedgerow run bash -c 'touch up; wait_for saved; {search}' &
+            wait_for up; cd ~/.local/state/hedgerow; mv history ~/outside; cp -r ~/outside/history .
+            touch ~/ws/saved; wait $!"
+        );
+        assert_eq!(home.ok(&made_anew), "");
+    });
+}
+
+#[test]
+fn uv_is_told_to_copy_only_from_a_cache_that_it_cannot_link_to() {
+    let home = Home::new();
+    let mode = |variable: &str, option: &str| {
+        home.ok(&format!("{variable} hedgerow run sh -c 'echo $UV_LINK_MODE' uv {option}"))
+    };
+    assert_eq!(mode("", ""), "copy\n");
+    assert_eq!(mode("UV_CACHE_DIR=cache", ""), "\n");
+    assert_eq!(mode("", "--cache-dir=cache"), "\n");
+}
+
+#[test]
 fn settings_in_a_shadow_lose_their_secrets() {
     with_tools(|home| {
         home.ok(

@@ -43,7 +43,7 @@ pub(super) fn arrange(
     let policy = &*Arc::clone(&description.policy);
     let mut arrangement = Arrangement {
         signs: Signs::new(description),
-        places: Places { home: &policy.folders.home, variables },
+        places: Places::new(&policy.folders.home, variables),
         home: Listing::of(&policy.folders.home),
         cache: Listing::of(&policy.cache),
         description,
@@ -76,7 +76,8 @@ impl Arrangement<'_> {
         if entry == Entry::Folder && !real.starts_with(self.places.home) {
             self.description.also_visible.push(real.clone());
         }
-        for (name, value) in tool.defaults.iter().filter(|_| !is_writable) {
+        let names_another = tool.option.is_some_and(|option| self.signs.has_word(option.as_ref()));
+        for (name, value) in tool.defaults.iter().filter(|_| !is_writable && !names_another) {
             if self.places.variable(name).is_none() {
                 self.provide(name, value);
             }
@@ -150,16 +151,14 @@ impl Arrangement<'_> {
     fn shadow(&mut self, folder: &PathBuf, entry: Entry) -> bool {
         let Shadowing::AllBut(refused) = self.shadowing else { return false };
         let (rules, shadowed) = (&self.policy.paths, &mut self.description.shadowed);
-        if rules.closest(folder).is_some() {
-            return false;
-        }
+        let is_free = || rules.closest(folder).is_none();
         if entry != Entry::Folder {
-            return shadowed.iter().any(|other| folder.starts_with(other));
+            return shadowed.iter().any(|other| folder.starts_with(other)) && is_free();
         }
         let is_too_wide = self.places.home.starts_with(folder)
             || ["/tmp", "/var/tmp"].iter().any(|shared| Path::new(shared).starts_with(folder))
             || ["/dev", "/proc", "/sys"].iter().any(|special| folder.starts_with(special));
-        if is_too_wide || refused.iter().any(|refused| folder.starts_with(refused)) {
+        if is_too_wide || !is_free() || refused.iter().any(|refused| folder.starts_with(refused)) {
             return false;
         }
         if !shadowed.contains(folder) {
@@ -201,7 +200,8 @@ impl Arrangement<'_> {
 
     /// Sets the tool's variables so that it writes to its stand-in.
     fn point(&mut self, tool: &Tool, real: &Path, exists: bool) {
-        let own: PathBuf = self.policy.cache.join(tool.stand_in).components().collect();
+        let mut own = self.policy.cache.clone();
+        own.extend(Path::new(tool.stand_in));
         tool.aliases.iter().chain([&tool.variable]).for_each(|name| self.provide(name, &own));
         // A tool may stop at a read-only shadow that is not there.
         let is_possible = |template: &str| exists || !template.contains("{real}");

@@ -10,13 +10,19 @@ pub(super) const XDG_CACHE: &str = "XDG_CACHE_HOME";
 /// The caller's home and variables.
 pub(super) struct Places<'a> {
     pub(super) home: &'a Path,
-    pub(super) variables: &'a Variables,
+    /// Those that are not empty. Each start searches them a hundred times, which is quicker in a list.
+    variables: Vec<(&'a OsStr, &'a OsStr)>,
 }
 
-impl Places<'_> {
+impl<'a> Places<'a> {
+    pub(super) fn new(home: &'a Path, variables: &'a Variables) -> Self {
+        let set = variables.iter().filter(|(_, value)| !value.is_empty());
+        Self { home, variables: set.map(|(name, value)| (&**name, &**value)).collect() }
+    }
+
     pub(super) fn variable(&self, name: &str) -> Option<&OsStr> {
-        let mut named = self.variables.iter().filter(|(other, _)| other.eq_ignore_ascii_case(name));
-        named.find(|(_, value)| !value.is_empty()).map(|(_, value)| value.as_os_str())
+        let named = self.variables.iter().find(|(other, _)| other.eq_ignore_ascii_case(name));
+        named.map(|(_, value)| *value)
     }
 
     /// The folder that `name` gives. `GOPATH` is a list, of which go writes to the first.

@@ -17,6 +17,8 @@ pub(super) struct Tool {
     pub(super) written: &'static [&'static str],
     /// Variables that suit a shadow and a stand-in alike, set unless the caller has them.
     pub(super) defaults: &'static [(&'static str, &'static str)],
+    /// The option that names another folder. A command that has it gets none of the `defaults`.
+    pub(super) option: Option<&'static str>,
     pub(super) sharing: Sharing,
     /// Whether the variable is set even for a shadow.
     pub(super) is_pinned: bool,
@@ -77,6 +79,7 @@ pub(super) const BLANK: Tool = Tool {
     sharing: Sharing::Nobody,
     written: &[],
     defaults: &[],
+    option: None,
     is_pinned: false,
     stand_in: "",
     moved: Moved::Always,

@@ -22,6 +22,7 @@ pub(super) const UV: Tool = Tool {
     usual: |places| places.portable().join(if cfg!(windows) { r"uv\cache" } else { "uv" }),
     // A hard link to a file of the real cache would be a way to change it, so it is refused.
     defaults: &[("UV_LINK_MODE", "copy")],
+    option: Some("--cache-dir"),
     stand_in: "uv",
     programs: &["uv", "uvx"],
     markers: &["uv.lock"],
