@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::Path;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use hedgerow_backend::{Description, Ending};
 use hedgerow_history::{Outcome, Recorder, Scope, Store, Summary};
@@ -10,7 +10,6 @@ use hedgerow_policy::history::{Notice, key};
 use hedgerow_policy::text::{printable, shown};
 use hedgerow_policy::{
     Access, DenialLog, Error, ErrorKind, HistoryMethod, Policy, Reason, SetAside, looks_secret,
-    real_path,
 };
 
 /// How much of a command line, and how many of its denials, the log holds.
@@ -44,8 +43,13 @@ impl Recording {
         match store_for(policy) {
             Ok(None) => {}
             Ok(Some(store)) => {
-                let mut recorder =
-                    Recorder::new(store, scope(policy), policy.history, words(description));
+                let shared = Arc::clone(&description.policy);
+                let mut recorder = Recorder::new(
+                    store,
+                    move || scope(&shared),
+                    policy.history,
+                    words(description),
+                );
                 state.has_snapshot = !cfg!(target_os = "linux")
                     || policy.unsupervised
                     || policy.history.method == HistoryMethod::Snapshot;
@@ -118,11 +122,7 @@ pub(crate) fn store_for(policy: &Policy) -> Result<Option<Store>, String> {
     if policy.history.method == HistoryMethod::Off || std::env::var_os("HEDGEROW").is_some() {
         return Ok(None);
     }
-    let folder = policy.folders.history();
-    let is_own = |rule: &hedgerow_policy::Rule| rule.path == folder;
-    // The rule for it has the real path, which spares following links.
-    let real =
-        if policy.paths.closest(&folder).is_some_and(is_own) { folder } else { real_path(&folder) };
+    let real = policy.paths.real_path(policy.folders.history());
     if real.starts_with(&policy.workspace) {
         return Err(format!(
             "no history is kept, since it would lie in the workspace, at {}. Use a project's folder \

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use hedgerow_policy::history::{Notice, Terms, Touch, folders_above};
 
@@ -21,7 +22,8 @@ const LONGEST_UNCOUNTED: u64 = 2048;
 /// Keeps what one run changes. It never fails the run: a problem is told at the end.
 pub struct Recorder {
     store: Store,
-    scope: Scope,
+    /// Worked out once something changes.
+    scope: LazyLock<Scope, Box<dyn FnOnce() -> Scope + Send>>,
     /// Absent for an undo, which neither limits what it keeps nor tidies.
     terms: Option<Terms>,
     pub(crate) entry: Entry,
@@ -62,13 +64,23 @@ struct Open {
 
 impl Recorder {
     /// For a command of these `words`. Touches no file.
-    pub fn new(store: Store, scope: Scope, terms: Terms, words: Vec<String>) -> Self {
-        Self { scope, terms: Some(terms), ..Self::of(RunKind::Command, store, words) }
+    pub fn new(
+        store: Store,
+        scope: impl FnOnce() -> Scope + Send + 'static,
+        terms: Terms,
+        words: Vec<String>,
+    ) -> Self {
+        Self::of(RunKind::Command, store, words).within(scope, terms)
     }
 
     pub(crate) fn of(kind: RunKind, store: Store, words: Vec<String>) -> Self {
         let entry = Entry::begin(kind, words);
-        Self { store, scope: Scope::default(), terms: None, entry, open: None, problem: None }
+        let scope = LazyLock::new(Box::new(Scope::default) as _);
+        Self { store, scope, terms: None, entry, open: None, problem: None }
+    }
+
+    fn within(self, scope: impl FnOnce() -> Scope + Send + 'static, terms: Terms) -> Self {
+        Self { scope: LazyLock::new(Box::new(scope)), terms: Some(terms), ..self }
     }
 
     /// Keeps what is at the key `path`, which an agent's own tool is about to change. What the
@@ -78,8 +90,7 @@ impl Recorder {
             return Ok(());
         }
         let words = vec![path.to_string_lossy().into_owned()];
-        let mut recorder =
-            Self { scope, terms: Some(terms), ..Self::of(RunKind::Edit, store, words) };
+        let mut recorder = Self::of(RunKind::Edit, store, words).within(|| scope, terms);
         recorder.with_journal(|open, scope| {
             for above in folders_above(path.as_os_str()) {
                 if open.contents.workspace.observe(above)? == State::Absent {
@@ -290,10 +301,11 @@ impl Open {
                 if *has_other_names && touch != Touch::Removal {
                     pending.extend(self.other_names(scope, stamp.identity)?);
                 }
+                let is_doomed = touch == Touch::LastRemoval(stamp.identity);
                 let kept = match self.contents.added + footprint(stamp.size) {
                     _ if stamp.size > LARGEST_FILE => Ok(()),
                     total if total > self.max_size => Err(too_much()),
-                    _ => self.contents.keep(&path, stamp, touch == Touch::LastRemoval),
+                    _ => self.contents.keep(&path, stamp, is_doomed),
                 };
                 // A file that is gone or unreadable is named later, if it turns out to change.
                 let is_general = |error: &io::Error| {

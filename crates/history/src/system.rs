@@ -11,16 +11,16 @@ mod this {
     use std::path::Path;
 
     use cap_std::fs::{Dir, Metadata, MetadataExt, Permissions};
+    use hedgerow_policy::history::identity;
     use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid};
 
-    use crate::state::{Rights, Stamp, time_of};
+    use crate::state::{Rights, Stamp};
 
     pub(crate) fn stamp(_path: &Path, metadata: &Metadata) -> Stamp {
         let time = |seconds: i64, rest| seconds.wrapping_mul(1_000_000_000).wrapping_add(rest);
-        // The number of an inode is soon used again.
-        let born = metadata.created().map_or(0, |time| time_of(time.into_std()));
+        let born = metadata.created().ok().map(|time| time.into_std());
         Stamp {
-            identity: metadata.ino() ^ born.cast_unsigned().rotate_left(32),
+            identity: identity(metadata.ino(), born),
             size: metadata.len(),
             modified: time(metadata.mtime(), metadata.mtime_nsec()),
             revision: time(metadata.ctime(), metadata.ctime_nsec()),

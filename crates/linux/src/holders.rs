@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use hedgerow_policy::{Entry, PathRules, Reason};
 
 use crate::plan::Limits;
-use crate::plan::reading::hidden;
+use crate::plan::reading::hidden_below;
 
 /// File times come from a clock that lags by up to this much.
 pub(crate) const CLOCK_LAG: Duration = Duration::from_millis(10);
@@ -18,7 +18,7 @@ const DRAFT_MARKS: [&str; 11] =
 
 /// Whether Landlock grants the entries of `folder`, which is in no root, one by one.
 pub(crate) fn is_holder(rules: &PathRules, folder: &Path) -> bool {
-    hidden(rules.below(folder)).any(|(_, is_in_root)| !is_in_root)
+    hidden_below(rules, folder).any(|(_, is_in_root)| !is_in_root)
 }
 
 /// Whether the file at `path` is named like a draft or a backup of a credential beside it. Had

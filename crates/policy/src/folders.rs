@@ -82,7 +82,10 @@ pub fn same_variable(a: &OsStr, b: &OsStr) -> bool {
 
 /// The value of `name`, if it is an absolute path.
 pub(crate) fn absolute_variable(variables: &Variables, name: &str) -> Option<PathBuf> {
-    let (_, value) = variables.iter().find(|(key, _)| same_variable(key, name.as_ref()))?;
+    let value = match cfg!(windows) {
+        true => variables.iter().find(|(key, _)| same_variable(key, name.as_ref()))?.1,
+        false => variables.get(OsStr::new(name))?,
+    };
     Some(PathBuf::from(value)).filter(|path| path.is_absolute())
 }
 

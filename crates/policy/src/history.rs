@@ -3,10 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::paths::resolved::folders_above;
+use crate::paths::resolved::inside;
 use crate::{Access, HistoryMethod, HistorySettings, Policy, Reason, Rule, is_too_wide};
 
 /// A folder with one of these names is rebuilt by a tool.
@@ -44,8 +46,9 @@ pub enum Touch {
     Change,
     /// It is removed.
     Removal,
-    /// It is removed, and is a file with one name that nobody has open for writing.
-    LastRemoval,
+    /// It is removed. If it is still the file of this [`identity`], it has one name and nobody has
+    /// it open.
+    LastRemoval(u64),
     /// It is either end of a rename, so all below it changes too.
     Move,
 }
@@ -69,7 +72,14 @@ pub enum Notice {
 
 /// What the history calls the real `path`: it is relative in the workspace, and whole elsewhere.
 pub fn key<'a>(workspace: &Path, path: &'a Path) -> &'a OsStr {
-    path.strip_prefix(workspace).unwrap_or(path).as_os_str()
+    inside(workspace, path).unwrap_or(path).as_os_str()
+}
+
+/// Tells a file on Unix from others. The number of an inode is soon used again, so its time of
+/// birth counts too.
+pub fn identity(inode: u64, born: Option<SystemTime>) -> u64 {
+    let born = born.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+    inode ^ (born.unwrap_or_default().as_nanos() as u64).rotate_left(32)
 }
 
 /// Stands for a [`key`], or for all below it, within one run.
@@ -77,12 +87,6 @@ pub fn mark(key: &OsStr, is_tree: bool) -> u64 {
     let mut hasher = DefaultHasher::new();
     (key, is_tree).hash(&mut hasher);
     hasher.finish()
-}
-
-/// The folders above a [`key`], nearest first, without the workspace or the top of the disk.
-pub fn folders_above(key: &OsStr) -> impl Iterator<Item = &OsStr> {
-    let above = Path::new(key).ancestors().skip(1);
-    above.filter(|folder| folder.file_name().is_some()).map(Path::as_os_str)
 }
 
 /// Whether a tool rebuilds the folder at `path`, which `holds` some names.

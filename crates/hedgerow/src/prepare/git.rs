@@ -92,29 +92,32 @@ fn hidden_keyring(policy: &Policy) -> Option<PathBuf> {
     };
     let folder = variable(KEYRING_VARIABLE).unwrap_or_else(usual);
     let is_chosen = policy.chosen_variables.iter().any(|name| name == KEYRING_VARIABLE);
-    let folder = (!is_chosen && folder.is_dir()).then(|| real_path(&folder))?;
+    let folder = (!is_chosen && folder.is_dir()).then(|| policy.paths.real_path(folder))?;
     let rule = policy.paths.closest(&folder)?;
     (rule.reason == Reason::Credentials && rule.entry == Entry::Folder).then_some(folder)
 }
 
-/// Copies each file that is newer than its copy. Everything goes through a handle on the cache
+/// Copies each file that is newer than its copy. Every write goes through a handle on the cache
 /// folder, out of which no link that a command left there can lead.
 fn copy_public_keys(keyring: &Path, policy: &Policy) -> io::Result<()> {
-    let cache = Dir::open_ambient_dir(&policy.cache, ambient_authority())?;
     let mut private = DirBuilder::new();
     private.recursive(true);
     #[cfg(unix)]
     cap_std::fs::DirBuilderExt::mode(&mut private, 0o700);
-    cache.create_dir_with(KEYRING_COPY, &private)?;
+    let open_cache = || Dir::open_ambient_dir(&policy.cache, ambient_authority());
+    if Entry::at(&policy.cache.join(KEYRING_COPY)) != Entry::Folder {
+        open_cache()?.create_dir_with(KEYRING_COPY, &private)?;
+    }
     for name in PUBLIC_FILES {
         let (original, copy) = (keyring.join(name), Path::new(KEYRING_COPY).join(name));
         let Ok(changed) = original.metadata().and_then(|found| found.modified()) else { continue };
-        let copied = cache.symlink_metadata(&copy).and_then(|found| found.modified());
-        if copied.is_ok_and(|copied| copied.into_std() > changed)
+        let copied = policy.cache.join(&copy).symlink_metadata().and_then(|found| found.modified());
+        if copied.is_ok_and(|copied| copied > changed)
             || is_hidden_by_user(policy, &real_path(&original))
         {
             continue;
         }
+        let cache = open_cache()?;
         cache.create_dir_with(copy.parent().unwrap_or(&copy), &private)?;
         let draft = copy.with_added_extension(std::process::id().to_string());
         // Only a killed run leaves one.

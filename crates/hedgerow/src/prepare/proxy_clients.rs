@@ -112,9 +112,10 @@ fn name_proxy(needs_password: bool, variables: &mut Variables) {
 
 fn names_a_proxy(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_ascii_lowercase();
-    PROXY_ENDINGS.iter().any(|ending| {
-        name.strip_suffix(ending).is_some_and(|start| start.is_empty() || start.ends_with('_'))
-    })
+    name.ends_with("proxy")
+        && PROXY_ENDINGS.iter().any(|ending| {
+            name.strip_suffix(ending).is_some_and(|start| start.is_empty() || start.ends_with('_'))
+        })
 }
 
 fn forget_java_proxy(variables: &mut Variables) {

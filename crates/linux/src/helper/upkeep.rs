@@ -93,7 +93,7 @@ fn has_ended(
 /// The paths that get a mask, each with whether Landlock leaves it readable without one.
 fn masked(plan: &Plan) -> Vec<(&Path, bool)> {
     let rules = &plan.limits.rules;
-    let outside = hidden(rules.iter()).filter(|(_, is_in_root)| plan.limits_reading && !is_in_root);
+    let outside = hidden(rules).filter(|(_, is_in_root)| plan.limits_reading && !is_in_root);
     let ungranted: BTreeSet<&Path> = outside.map(|(rule, _)| &*rule.path).collect();
     let has_other_cover = |path: &Path| {
         plan.limits.substitutes.iter().any(|file| file.original == path)
@@ -108,7 +108,7 @@ fn masked(plan: &Plan) -> Vec<(&Path, bool)> {
 
 fn holders(plan: &Plan) -> Vec<Holder> {
     let rules = &plan.limits.rules;
-    let outside = hidden(rules.iter()).filter(|(_, is_in_root)| plan.limits_reading && !is_in_root);
+    let outside = hidden(rules).filter(|(_, is_in_root)| plan.limits_reading && !is_in_root);
     let above: BTreeSet<&Path> =
         outside.flat_map(|(rule, _)| rule.path.ancestors().skip(1)).collect();
     let existing =

@@ -6,7 +6,7 @@ use hedgerow_policy::text::{os, shown};
 use hedgerow_policy::{Access, Entry, Error, Origin, Policy, Reason, Result, Rule};
 use serde::{Deserialize, Serialize};
 
-use super::reading::hidden;
+use super::reading::{hidden, hidden_below};
 use super::view::{PTS, SHM, TMP};
 use super::{Machine, Plan, Reach, Supervision, WatchedReads, abi};
 
@@ -42,7 +42,7 @@ impl Plan {
         let shuts_out_devices =
             self.limits.shares_host && rules.access("/dev".as_ref()) != Access::Write;
         self.limits_reading = self.limits.landlock >= abi::FILES
-            && (shuts_out_devices || hidden(rules.iter()).any(|(_, is_in_root)| !is_in_root));
+            && (shuts_out_devices || hidden(rules).any(|(_, is_in_root)| !is_in_root));
         if self.supervision == Supervision::None {
             self.refuse_what_needs_a_supervisor(policy)?;
         }
@@ -118,15 +118,14 @@ impl Plan {
     /// The hidden paths that neither Landlock nor a shadow's veil can keep from the command.
     pub(super) fn hidden_in_roots(&self) -> impl Iterator<Item = &Rule> {
         let rules = &self.limits.rules;
-        let in_roots =
-            hidden(rules.iter()).filter_map(|(rule, is_in_root)| is_in_root.then_some(rule));
+        let in_roots = hidden(rules).filter_map(|(rule, is_in_root)| is_in_root.then_some(rule));
         in_roots.filter(|rule| !self.shadows.veil(rules, &rule.path))
     }
 
     /// Without mounts, the supervisor hides what lies in a root, and shows what has no grant.
     fn reads_to_watch(&self, policy: &Policy) -> Result<WatchedReads> {
         let mut watched = WatchedReads::None;
-        for (rule, is_in_root) in hidden(self.limits.rules.iter()) {
+        for (rule, is_in_root) in hidden(&self.limits.rules) {
             let exists = matches!(rule.entry, Entry::File | Entry::Folder);
             let is_users = rule.origin != Origin::Default;
             watched = watched.max(match is_in_root {
@@ -144,7 +143,7 @@ impl Plan {
         // What the command makes beside a hidden path has no grant.
         let mut stores = self.limits.temp_stores.iter();
         let holds_hidden = |folder: &Path| {
-            hidden(self.limits.rules.below(folder)).any(|(_, is_in_root)| !is_in_root)
+            hidden_below(&self.limits.rules, folder).any(|(_, is_in_root)| !is_in_root)
         };
         let has_ungranted = stores.any(|store| holds_hidden(&store.folder));
         Ok(if is_found_by_name || has_ungranted { watched.max(WatchedReads::All) } else { watched })

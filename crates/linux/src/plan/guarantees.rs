@@ -38,7 +38,7 @@ impl Plan {
     /// The hidden paths that neither a mount nor Landlock keeps from the command.
     fn unmasked(&self) -> impl Iterator<Item = &Rule> {
         let is_watching = self.limits.shares_host && self.limits.watched_reads >= WatchedReads::All;
-        self.hidden_in_roots().take_while(move |_| is_watching)
+        is_watching.then(|| self.hidden_in_roots()).into_iter().flatten()
     }
 
     fn lower_with_supervisor(&self, kept: &mut Guarantees) {

@@ -7,7 +7,7 @@
 use std::path::{Path, PathBuf};
 
 use hedgerow_policy::text::os;
-use hedgerow_policy::{Access, Reason, Rule};
+use hedgerow_policy::{Access, PathRules, Reason, Rule};
 use serde::{Deserialize, Serialize};
 
 /// Which opens for reading the supervisor sees. Each level includes those before it.
@@ -32,16 +32,17 @@ pub(crate) struct Substitute {
     pub(crate) copy: PathBuf,
 }
 
-/// The hidden ones of `rules`, which come parents first, each with whether it lies in a root.
-pub(crate) fn hidden<'a>(
-    rules: impl Iterator<Item = &'a Rule>,
-) -> impl Iterator<Item = (&'a Rule, bool)> {
-    let mut root: Option<&Path> = None;
-    rules.filter_map(move |rule| {
-        root = root.filter(|root| rule.path.starts_with(root));
-        root = root.or((rule.access == Access::Write).then_some(&rule.path));
-        // What Hedgerow hides of its own matters only to a run with namespaces, which masks it.
-        let is_hidden = rule.access == Access::Hidden && rule.reason != Reason::Hedgerow;
-        is_hidden.then_some((rule, root.is_some()))
-    })
+/// The hidden paths below `folder`, each with whether it lies in a root that is below that too.
+pub(crate) fn hidden_below<'a>(
+    rules: &'a PathRules,
+    folder: &Path,
+) -> impl Iterator<Item = (&'a Rule, bool)> + use<'a> {
+    // What Hedgerow hides of its own matters only to a run with namespaces, which masks it.
+    let is_hidden = |rule: &Rule| rule.access == Access::Hidden && rule.reason != Reason::Hedgerow;
+    rules.below_with_roots(folder).filter(move |(rule, _)| is_hidden(rule))
+}
+
+/// The hidden paths, each with whether it lies in a root.
+pub(crate) fn hidden(rules: &PathRules) -> impl Iterator<Item = (&Rule, bool)> {
+    hidden_below(rules, Path::new(""))
 }

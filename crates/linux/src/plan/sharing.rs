@@ -24,9 +24,10 @@ impl Permissions {
     pub(super) fn of(policy: &Policy) -> Self {
         let Policy { network, git, gpu, .. } = policy;
         // The default rules change as repositories come and go.
-        let rules = || policy.paths.iter().filter(|rule| rule.origin != Origin::Default);
+        let rules =
+            Vec::from_iter(policy.paths.iter().filter(|rule| rule.origin != Origin::Default));
         let paths =
-            |access| rules().filter(move |rule| rule.access == access).map(|rule| &rule.path);
+            |access| rules.iter().filter(move |rule| rule.access == access).map(|rule| &rule.path);
         let protected =
             paths(Access::Read).filter(|path| policy.paths.access_above(path) == Access::Write);
         let given = [

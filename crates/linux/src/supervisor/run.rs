@@ -8,6 +8,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
+use hedgerow_policy::history::folders_above;
 use hedgerow_policy::{Change, Denial, Reason, Watcher};
 use rustix::fs::CWD;
 use rustix::net::SendFlags;
@@ -179,7 +180,8 @@ impl SupervisedRun {
                 Facts::at(CWD, *above).is_ok_and(|now| now.identity == granted)
             })
         };
-        path.ancestors().find(is_granted)
+        let above = folders_above(path.as_os_str()).map(Path::new);
+        [path].into_iter().chain(above).chain([Path::new("/")]).find(is_granted)
     }
 
     pub(super) fn grants_folder(&self, folder: Identity) -> bool {

@@ -11,7 +11,7 @@ use globset::{GlobBuilder, GlobSet};
 use self::secrets::looks_secret;
 use crate::folders::same_variable;
 use crate::settings::layers::Layer;
-use crate::{Error, Result};
+use crate::{EnvSettings, Error, Result};
 
 /// An environment.
 pub type Variables = BTreeMap<OsString, OsString>;
@@ -35,17 +35,7 @@ pub(crate) fn build(
     }
     for layer in layers {
         let env = &layer.settings.env;
-        let patterns = |list| Patterns::new(list).map_err(|error| error.within(&layer.origin));
-        let (passed, dropped) = (patterns(&env.pass)?, patterns(&env.drop)?);
-        // The longest pattern decides, and a tie drops.
-        let is_passed = |name: &OsStr| {
-            let (pass, drop) = (passed.longest_match(name), dropped.longest_match(name));
-            pass.or(drop).map(|_| pass > drop)
-        };
-        kept.retain(|name, _| is_passed(name) != Some(false));
-        for (name, value) in inherited.iter().filter(|(name, _)| is_passed(name) == Some(true)) {
-            set(&mut kept, name, value);
-        }
+        pass_and_drop(env, inherited, &mut kept).map_err(|error| error.within(&layer.origin))?;
         for (name, value) in &env.set {
             check(name, value).map_err(|error| error.within(&layer.origin))?;
             set(&mut kept, name, value);
@@ -62,6 +52,23 @@ pub(crate) fn build(
         }
     }
     Ok(kept)
+}
+
+/// The longest pattern decides, and a tie drops.
+fn pass_and_drop(env: &EnvSettings, inherited: &Variables, kept: &mut Variables) -> Result<()> {
+    if env.pass.is_empty() && env.drop.is_empty() {
+        return Ok(());
+    }
+    let (passed, dropped) = (Patterns::new(&env.pass)?, Patterns::new(&env.drop)?);
+    let is_passed = |name: &OsStr| {
+        let (pass, drop) = (passed.longest_match(name), dropped.longest_match(name));
+        pass.or(drop).map(|_| pass > drop)
+    };
+    kept.retain(|name, _| is_passed(name) != Some(false));
+    for (name, value) in inherited.iter().filter(|(name, _)| is_passed(name) == Some(true)) {
+        set(kept, name, value);
+    }
+    Ok(())
 }
 
 fn set(variables: &mut Variables, name: &OsStr, value: &OsStr) {

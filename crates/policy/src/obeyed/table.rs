@@ -1,6 +1,8 @@
 //! The one table of what programs obey in a project's folder.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::sync::LazyLock;
 
 /// A file or folder, relative to the top of a root or a repository.
 pub(crate) struct Obeyed {
@@ -153,8 +155,11 @@ pub fn protected_names() -> impl Iterator<Item = &'static str> {
 /// The protected name that `name` spells in another case. Plain words such as `hooks` are left
 /// out, as two folders may well differ in their case alone.
 pub(crate) fn folded(name: &OsStr) -> Option<&'static str> {
-    let names = name.as_encoded_bytes().contains(&b'.').then(protected_names)?;
-    names.flat_map(|path| path.split('/')).find(|known| name.eq_ignore_ascii_case(known))
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        let names = protected_names().flat_map(|path| path.split('/'));
+        names.filter(|name| name.contains('.')).collect()
+    });
+    NAMES.iter().copied().find(|known| name.eq_ignore_ascii_case(known))
 }
 
 /// Whether a folder of this name holds dependencies or build products.
@@ -170,16 +175,18 @@ pub(crate) fn starts_a_row(name: &OsStr) -> bool {
         [a, b, ..] if matches!(&[a | 0x20, b | 0x20], b"mi" | b"le" | b"op" | b"pr") => true,
         _ => name_matches("*.code-workspace", name),
     };
-    let first = |row: &Obeyed| row.path.split_once('/').map_or(row.path, |(first, _)| first);
-    may_match && TABLE.iter().any(|row| name_matches(first(row), name))
+    static FIRST_NAMES: LazyLock<BTreeSet<&str>> =
+        LazyLock::new(|| TABLE.iter().filter_map(|row| row.path.split('/').next()).collect());
+    may_match && FIRST_NAMES.iter().any(|first| name_matches(first, name))
 }
 
 /// Compares in any case, as many file systems do.
 pub(crate) fn name_matches(pattern: &str, name: &OsStr) -> bool {
     let name = name.as_encoded_bytes();
-    let Some((start, end)) = pattern.split_once('*') else {
+    let Some(star) = pattern.bytes().position(|byte| byte == b'*') else {
         return name.eq_ignore_ascii_case(pattern.as_bytes());
     };
+    let (start, end) = (&pattern[..star], &pattern[star + 1..]);
     name.len() >= start.len() + end.len()
         && name[..start.len()].eq_ignore_ascii_case(start.as_bytes())
         && name[name.len() - end.len()..].eq_ignore_ascii_case(end.as_bytes())

@@ -12,6 +12,7 @@ use super::grounds::{is_in_rebuildable, is_scratch};
 use super::table::{is_rebuildable, starts_a_row};
 use super::triggers::{Fingerprint, fingerprints};
 use crate::git::programs::is_hook_name;
+use crate::paths::resolved;
 use crate::{Access, Entry, PathRules};
 
 /// What makes a folder a git folder, and what git obeys in one.
@@ -53,7 +54,7 @@ struct Noted {
 impl Watcher {
     /// To be called before `path` is created or written. For most paths it only compares names.
     pub fn before_change(&self, rules: &PathRules, path: &Path) -> Vec<Change> {
-        let names = || path.iter().rev();
+        let names = || resolved::names(path).rev();
         let is_selected =
             names().next().is_some_and(|name| marks_checkout(name) || is_read_by_git(name))
                 || names().nth(1).is_some_and(|name| is_one_of(&GIT_STATES, name))

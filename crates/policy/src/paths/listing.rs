@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path, PathBuf, is_separator};
 use std::rc::Rc;
 
 use crate::Entry;
@@ -78,7 +78,7 @@ impl Listing {
 
     /// The folder at `path`, from which about `look_ups` paths are to be followed.
     pub fn enter(&self, path: &Path, look_ups: usize) -> Rc<Self> {
-        let path = path.strip_prefix(self.path()).unwrap_or(path);
+        let path = self.plain(path).map_or(path, Path::new);
         let folder = match self.entered(path.as_os_str()) {
             Some(known) if known.was_read || look_ups < WORTH_LISTING => return known,
             Some(known) => known.folder.clone(),
@@ -110,40 +110,57 @@ impl Listing {
 
     /// Where `path` leads from this folder.
     pub(crate) fn follow(&self, path: &Path) -> Followed {
-        let path =
-            if path.has_root() { path.strip_prefix(self.path()).unwrap_or(path) } else { path };
-        let below = |entry| {
-            let mut followed = Followed { entry, ..self.folder.clone() };
-            followed.real.extend(path);
-            followed
+        self.plain(path).map_or_else(|| self.look_up(path), |names| self.follow_plain(names))
+    }
+
+    /// `path` from this folder, if that is only names with one separator between each two.
+    /// Hundreds are followed at every start, and parsing them in full takes thrice as long.
+    fn plain<'a>(&self, path: &'a Path) -> Option<&'a str> {
+        let text = path.to_str()?;
+        let inside = || text.strip_prefix(self.path().to_str()?)?.strip_prefix(is_separator);
+        let text = if path.has_root() { inside()? } else { text };
+        let mut names = text.as_bytes().split(|byte| is_separator((*byte).into()));
+        let is_special = |name: &[u8]| {
+            matches!(name, b"" | b"." | b"..") || (cfg!(windows) && name.contains(&b':'))
         };
-        let mut components = path.components();
-        let first = components.next();
-        let rest = components.as_path();
-        match first {
-            None => return self.folder.clone(),
-            Some(Component::Normal(first)) if !rest.iter().any(|name| name == "..") => {
-                let listed = self.entries.iter().find(|(name, _)| name == first);
-                match (listed.map(|(_, entry)| *entry), rest.as_os_str().is_empty()) {
-                    (None, _) if self.lacks(first) => return below(Entry::Absent),
-                    (Some(entry @ (Entry::File | Entry::Folder)), true) => return below(entry),
-                    (_, false) => return self.enter(first.as_ref(), 0).follow(rest),
-                    _ => {}
-                }
-            }
-            Some(Component::Prefix(_) | Component::RootDir) => {
-                return follow_from(self.path(), path);
-            }
-            Some(_) => {}
+        (!names.any(is_special)).then_some(text)
+    }
+
+    fn follow_plain(&self, path: &str) -> Followed {
+        let end = path.bytes().position(|byte| is_separator(byte.into()));
+        let (first, rest) = end.map_or((path, ""), |end| (&path[..end], &path[end + 1..]));
+        let entry = match (self.known(first), rest) {
+            (Some(Entry::Absent), _) => Entry::Absent,
+            (Some(entry @ (Entry::File | Entry::Folder)), "") => entry,
+            (_, "") => return self.look_up(path.as_ref()),
+            _ => return self.enter(first.as_ref(), 0).follow_plain(rest),
+        };
+        let Followed { real: folder, links, is_unsearchable, .. } = &self.folder;
+        let mut real = PathBuf::with_capacity(folder.as_os_str().len() + 1 + path.len());
+        real.extend([folder, Path::new(first)]);
+        real.extend(rest.split_terminator(is_separator));
+        Followed { real, entry, links: links.clone(), is_unsearchable: *is_unsearchable }
+    }
+
+    /// Follows `path` without the list.
+    fn look_up(&self, path: &Path) -> Followed {
+        let path = path.strip_prefix(self.path()).unwrap_or(path);
+        if path.as_os_str().is_empty() {
+            return self.folder.clone();
         }
         let mut followed = follow_from(self.path(), path);
-        followed.links.splice(..0, self.folder.links.iter().cloned());
+        if !matches!(path.components().next(), Some(Component::Prefix(_) | Component::RootDir)) {
+            followed.links.splice(..0, self.folder.links.iter().cloned());
+        }
         followed
     }
 
-    /// The file system may ignore case.
-    fn lacks(&self, wanted: &OsStr) -> bool {
-        self.is_complete && !self.entries.iter().any(|(name, _)| name.eq_ignore_ascii_case(wanted))
+    /// What has the name `wanted`, if the list can tell. The file system may ignore case.
+    fn known(&self, wanted: &str) -> Option<Entry> {
+        match self.entries.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)) {
+            Some((name, entry)) => (name == wanted).then_some(*entry),
+            None => self.is_complete.then_some(Entry::Absent),
+        }
     }
 
     /// Where a table's `path` leads. If its last name holds a `*`, that is each entry it matches.
@@ -161,7 +178,7 @@ impl Listing {
     /// Like [`Self::matching`], without what is absent.
     pub(crate) fn present(&self, path: &str) -> Vec<Followed> {
         let first = path.split_once('/').map_or(path, |(first, _)| first);
-        if !first.contains('*') && self.lacks(first.as_ref()) {
+        if !first.contains('*') && self.known(first) == Some(Entry::Absent) {
             return Vec::new();
         }
         let mut paths = self.matching(path);

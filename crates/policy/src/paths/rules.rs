@@ -1,7 +1,6 @@
 //! Path rules, and the decisions that follow from them.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -10,6 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::obeyed::table::folded;
+use crate::paths::resolved::names;
 use crate::text;
 
 /// What a rule allows on its path and everything below.
@@ -192,7 +192,20 @@ struct Node {
     rule: Option<Rule>,
     /// Whether some rule further down forbids writing.
     guards_below: bool,
-    children: BTreeMap<OsString, Arc<Node>>,
+    /// Sorted by [`key`].
+    children: Vec<(OsString, Arc<Node>)>,
+}
+
+impl Node {
+    /// Where the child for `name` is, or else where it would go and under which key.
+    fn find<'a>(&self, name: &'a OsStr) -> Result<usize, (usize, Cow<'a, OsStr>)> {
+        let search = |key: &OsStr| self.children.binary_search_by(|(other, _)| (**other).cmp(key));
+        // Most names are their own keys.
+        search(name).or_else(|place| match key(name) {
+            key if std::ptr::eq(&*key, name) => Err((place, key)),
+            key => search(&key).map_err(|place| (place, key)),
+        })
+    }
 }
 
 /// A path component as rules compare it.
@@ -209,27 +222,17 @@ fn key(name: &OsStr) -> Cow<'_, OsStr> {
     folded(name).map_or(name, OsStr::new).into()
 }
 
-/// The components of a resolved `path`. Every start and every watched call looks up many paths,
-/// and on Unix the standard parser costs several times as much.
-fn names(path: &Path) -> impl Iterator<Item = &OsStr> {
-    #[cfg(unix)]
-    {
-        use std::os::unix::ffi::OsStrExt;
-        let bytes = path.as_os_str().as_bytes();
-        let below = bytes.split(|byte| *byte == b'/').filter(|name| !matches!(name, [] | [b'.']));
-        bytes.get(..1).filter(|first| first == b"/").into_iter().chain(below).map(OsStr::from_bytes)
-    }
-    #[cfg(windows)]
-    path.iter()
-}
-
 impl PathRules {
     /// Adds `rule`, in place of any other for the same path.
     pub fn insert(&mut self, rule: Rule) {
         let mut node = &mut self.top;
         for name in names(&rule.path) {
             node.guards_below |= rule.access != Access::Write;
-            node = Arc::make_mut(node.children.entry(key(name).into_owned()).or_default());
+            let place = node.find(name).unwrap_or_else(|(place, key)| {
+                node.children.insert(place, (key.into_owned(), Arc::default()));
+                place
+            });
+            node = Arc::make_mut(&mut node.children[place].1);
         }
         node.rule = Some(rule);
     }
@@ -241,20 +244,44 @@ impl PathRules {
 
     /// The rules for paths strictly below `path`, each before those below it.
     pub fn below<'a>(&'a self, path: &Path) -> impl Iterator<Item = &'a Rule> + use<'a> {
-        let start = self.descend(path).1;
-        let mut pending: Vec<&Arc<Node>> =
-            start.iter().flat_map(|node| node.children.values().rev()).collect();
+        self.below_with_roots(path).map(|(rule, _)| rule)
+    }
+
+    /// Like [`Self::below`], each with whether it or a rule between allows writing.
+    pub fn below_with_roots<'a>(
+        &'a self,
+        path: &Path,
+    ) -> impl Iterator<Item = (&'a Rule, bool)> + use<'a> {
+        let mut level = (self.descend(path).1.map_or(&[][..], |node| &node.children).iter(), false);
+        let mut levels_above = Vec::new();
         std::iter::from_fn(move || {
-            let node = pending.pop()?;
-            pending.extend(node.children.values().rev());
-            Some(node.rule.as_ref())
+            loop {
+                let Some((_, node)) = level.0.next() else {
+                    level = levels_above.pop()?;
+                    continue;
+                };
+                let is_in_root =
+                    level.1 || node.rule.as_ref().is_some_and(|rule| rule.access == Access::Write);
+                if !node.children.is_empty() {
+                    let below = (node.children.iter(), is_in_root);
+                    levels_above.push(std::mem::replace(&mut level, below));
+                }
+                if let Some(rule) = &node.rule {
+                    return Some((rule, is_in_root));
+                }
+            }
         })
-        .flatten()
     }
 
     /// The rule that decides about `path`, which must be absolute and resolved.
     pub fn closest(&self, path: &Path) -> Option<&Rule> {
         self.descend(path).0
+    }
+
+    /// Where the absolute `path` leads. One that has a rule of its own needs no look-up.
+    pub fn real_path(&self, path: PathBuf) -> PathBuf {
+        let is_its_own = |rule: &Rule| rule.path == path && rule.entry != Entry::Link;
+        if self.closest(&path).is_some_and(is_its_own) { path } else { crate::real_path(&path) }
     }
 
     /// The access to `path`.
@@ -288,10 +315,8 @@ impl PathRules {
         let mut node = &self.top;
         let mut closest = None;
         for name in names(path) {
-            match node.children.get(&*key(name)) {
-                Some(child) => node = child,
-                None => return (closest, None),
-            }
+            let Ok(place) = node.find(name) else { return (closest, None) };
+            node = &node.children[place].1;
             closest = node.rule.as_ref().or(closest);
         }
         (closest, Some(node))

@@ -134,25 +134,26 @@ fn is_reserved(name: &OsStr) -> bool {
         || (bytes.starts_with(b".") && marks_checkout(name))
 }
 
-/// The entry directly inside one of those folders that `path` is or lies below, or the folder
-/// if `path` is that.
-fn top_entry(path: &Path) -> Option<&Path> {
-    let folder = FIXED_TEMP_FOLDERS.map(Path::new).into_iter().find(|it| path.starts_with(it))?;
-    Some(path.ancestors().find(|top| top.parent() == Some(folder)).unwrap_or(path))
+/// The one of those folders that the real `path` lies in, and the name of the entry there that it is
+/// or lies below. Every start asks this about many paths, so it compares bytes.
+fn top_entry(path: &Path) -> Option<(&'static str, &[u8])> {
+    FIXED_TEMP_FOLDERS.into_iter().find_map(|folder| {
+        let below = path.as_os_str().as_encoded_bytes().strip_prefix(folder.as_bytes())?;
+        let mut names = below.split(|byte| *byte == b'/');
+        names.next()?.is_empty().then(|| (folder, names.next().unwrap_or_default()))
+    })
 }
 
-/// Whether a command could make `path` there. It did not make the entry that holds `kept`.
+/// Whether a command could make the real `path` there. It did not make the entry that holds `kept`.
 pub(crate) fn may_be_a_commands(path: &Path, kept: &[&Path]) -> bool {
-    let holds_kept = |top: &Path| kept.iter().any(|kept| top_entry(kept) == Some(top));
+    let holds_kept = |top| kept.iter().any(|kept| top_entry(kept) == Some(top));
     cfg!(target_os = "linux") && top_entry(path).is_some_and(|top| !holds_kept(top))
 }
 
-/// Whether `path` lies in an entry that a command of any workspace has made there.
+/// Whether the real `path` lies in an entry that a command of any workspace has made there.
 pub(crate) fn is_a_commands(path: &Path) -> bool {
-    let Some((folder, name)) = top_entry(path).and_then(|top| top.parent().zip(top.file_name()))
-    else {
-        return false;
-    };
+    let Some(folder) = top_entry(path).map(|(folder, _)| Path::new(folder)) else { return false };
+    let Some(name) = path.iter().nth(folder.iter().count()) else { return false };
     let neighbours = folder.read_dir().into_iter().flatten().flatten();
     neighbours
         .filter(|it| it.file_name().as_encoded_bytes().starts_with(STORE_PREFIX.as_bytes()))

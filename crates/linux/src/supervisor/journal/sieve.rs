@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
-use std::fs::Metadata;
+use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use hedgerow_policy::history::{Notice, Touch, folders_above, is_rebuilt, key, mark};
+use hedgerow_policy::history::{Notice, Touch, folders_above, identity, is_rebuilt, key, mark};
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 
 use crate::protocol::Recorded;
@@ -103,10 +103,13 @@ impl Sieve {
                 (Known::Rebuilt, Notice::InRebuilt(key.into()))
             }
             (Ok(found), _) if found.is_dir() => (Known::Told, existing(Touch::Change)),
-            (Ok(found), Step::Remove) if self.recorded.may_link && is_unused(path, &found) => {
-                (Known::Whole, existing(Touch::LastRemoval))
+            (Ok(found), Step::Remove) => {
+                let unused = (self.recorded.may_link && found.is_file()).then(|| unused(path));
+                (
+                    Known::Whole,
+                    existing(unused.flatten().map_or(Touch::Removal, Touch::LastRemoval)),
+                )
             }
-            (Ok(_), Step::Remove) => (Known::Whole, existing(Touch::Removal)),
             (Ok(_), _) => (Known::Whole, existing(Touch::Change)),
             (Err(error), Step::Write | Step::Arrive) if error.kind() == ErrorKind::NotFound => {
                 (Known::Whole, Notice::New(key.into()))
@@ -138,13 +141,12 @@ fn has_entries(path: &Path) -> bool {
     path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
-/// Whether the name `path` can go, and then nothing could change the file or notice a link to it.
-fn is_unused(path: &Path, found: &Metadata) -> bool {
+/// The identity of the file at `path`, if that name can go, and then nothing could change the file
+/// or notice a link to it. The user may put another there at any moment.
+fn unused(path: &Path) -> Option<u64> {
+    rustix::fs::accessat(CWD, path.parent()?, Access::WRITE_OK, AtFlags::EACCESS).ok()?;
     let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    found.is_file()
-        && found.nlink() == 1
-        && path.parent().is_some_and(|it| {
-            rustix::fs::accessat(CWD, it, Access::WRITE_OK, AtFlags::EACCESS).is_ok()
-        })
-        && rustix::fs::open(path, flags, Mode::empty()).is_ok_and(is_open_nowhere_else)
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    let found = file.metadata().ok().filter(|found| found.nlink() == 1)?;
+    is_open_nowhere_else(file.into()).then(|| identity(found.ino(), found.created().ok()))
 }

@@ -136,7 +136,10 @@ impl<'a> RuleBuilder<'a> {
         origin: &Origin,
     ) -> Result<()> {
         self.protect_links(path, reason, origin);
-        let current = self.policy.paths.access(&path.real);
+        let closest = self.policy.paths.closest(&path.real);
+        let current = closest.map_or(Access::Read, |rule| rule.access);
+        let has_users_rule =
+            closest.is_some_and(|rule| rule.origin != Origin::Default && rule.path == path.real);
         if access == Access::Hidden && current == Access::Write && path.is_unsearchable {
             return Err(Error::refused(
                 format!("cannot hide {}: a folder above it cannot be searched", shown(&path.real)),
@@ -152,7 +155,7 @@ impl<'a> RuleBuilder<'a> {
         if current == Access::Read && !adds && self.may_be_made_in_tmp(&path.real) {
             self.policy.protected_in_tmp.push(path.real.clone());
         }
-        if adds && !(is_default && self.has_users_rule(&path.real)) {
+        if adds && !(is_default && has_users_rule) {
             self.insert(&path.real, access, path.entry, reason, origin);
         }
         Ok(())
@@ -169,13 +172,6 @@ impl<'a> RuleBuilder<'a> {
                 self.insert(link, Access::Read, Entry::Link, reason, origin);
             }
         }
-    }
-
-    fn has_users_rule(&self, path: &Path) -> bool {
-        self.policy
-            .paths
-            .closest(path)
-            .is_some_and(|rule| rule.path == path && rule.origin != Origin::Default)
     }
 
     fn insert(
