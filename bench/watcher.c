@@ -1,9 +1,10 @@
 // The least that watching a command's writes can cost. It is a yardstick, and no sandbox.
 //
-//   watcher COMMAND...
+//   watcher [--every-change] COMMAND...
 //
 // Landlock keeps the command's writes to the current folder, /tmp and /dev. One thread hears of
-// each open for writing, reads its path, decides nothing and lets the kernel go on.
+// each open for writing, reads its path, decides nothing and lets the kernel go on. With
+// --every-change it also hears of the other calls that change a file, as a supervisor has to.
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
@@ -11,8 +12,10 @@
 #include <linux/landlock.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -43,16 +46,35 @@ static void restrict_writes(void) {
   checked(syscall(SYS_landlock_restrict_self, ruleset, 0), "apply Landlock");
 }
 
-static int listen_for_writing_opens(void) {
-  struct sock_filter steps[] = {
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+// Those that the measured programs make.
+static const int other_changes[] = {
+    SYS_mkdirat, SYS_symlinkat, SYS_unlinkat, SYS_linkat,   SYS_renameat,  SYS_renameat2,
+    SYS_fchmod,  SYS_fchmodat,  SYS_fchown,   SYS_fchownat, SYS_utimensat,
+#ifdef SYS_mkdir
+    SYS_mkdir,   SYS_symlink,   SYS_unlink,   SYS_rmdir,    SYS_link,      SYS_rename,
+    SYS_chmod,
+#endif
+};
+
+static int listen_for_changes(bool hears_of_all) {
+  const int others = hears_of_all ? sizeof other_changes / sizeof other_changes[0] : 0;
+  const struct sock_filter writing_opens[] = {
       BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_openat, 0, 2),
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
       BPF_JUMP(BPF_JMP | BPF_JSET, O_ACCMODE | O_CREAT, 1, 0),
       BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
       BPF_STMT(BPF_RET, SECCOMP_RET_USER_NOTIF),
   };
-  struct sock_fprog filter = {.len = sizeof steps / sizeof steps[0], .filter = steps};
+  const int last = others + sizeof writing_opens / sizeof writing_opens[0];
+  struct sock_filter steps[64] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+  };
+  for (int at = 1; at <= others; at++) {
+    steps[at] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ, other_changes[at - 1],
+                                             last - at - 1, 0);
+  }
+  memcpy(steps + 1 + others, writing_opens, sizeof writing_opens);
+  struct sock_fprog filter = {.len = last + 1, .filter = steps};
   int listener = checked(
       syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &filter),
       "install a seccomp filter");
@@ -77,11 +99,13 @@ static void *answer_calls(void *argument) {
 }
 
 int main(int count, char **words) {
-  if (count < 2) errx(125, "usage: watcher COMMAND...");
+  const bool hears_of_all = count > 1 && strcmp(words[1], "--every-change") == 0;
+  count -= hears_of_all, words += hears_of_all;
+  if (count < 2) errx(125, "usage: watcher [--every-change] COMMAND...");
   checked(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "forgo new privileges");
   restrict_writes();
   // The filter covers this process too, which opens nothing more.
-  int listener = listen_for_writing_opens();
+  int listener = listen_for_changes(hears_of_all);
   pid_t command = checked(fork(), "start a process");
   if (command == 0) checked(execvp(words[1], words + 1), "execute the command");
   pthread_t thread;

@@ -106,8 +106,8 @@ WORKLOADS = {
         packed_commit,
         7,
     ),
-    "uv": Workload("`uv pip install`", UV_INSTALL, wheels, 5),
-    "uv-links": Workload("The same, linking", f"{UV_INSTALL} --link-mode hardlink", wheels, 7),
+    "uv": Workload("`uv pip install`", UV_INSTALL, wheels, 9),
+    "uv-copies": Workload("The same, copying", f"{UV_INSTALL} --link-mode copy", wheels, 5),
     "npm": Workload(
         "`npm ci`",
         "mkdir out && cp in/*.json out && cd out && "
