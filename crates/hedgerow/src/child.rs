@@ -173,7 +173,8 @@ impl Child {
         (report.run_id, report.changes) = (account.run_id, account.changes);
         report.history_problem = account.problem;
         report.set_aside = outcome.set_aside;
-        let has_failed = report.exit_code.filter(|_| !report.timed_out).map(|code| code != 0);
+        let ended_itself = !report.timed_out && report.exceeded.is_none();
+        let has_failed = report.exit_code.filter(|_| ended_itself).map(|code| code != 0);
         report.hints = self.withheld.hints(has_failed, &report.denials, self.denials.ended());
         report
     }

@@ -15,6 +15,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// These keep measuring to a small share of one processor.
 const PAUSE_PER_PROCESS: Duration = Duration::from_micros(200);
 const PAUSE_PER_GIB_WEIGHED: Duration = Duration::from_millis(50);
+/// Any run may take this much of a disk, since on a full one the command may be the cure.
+const TRIFLE: u64 = 16 << 20;
 
 /// What a run's processes hold now.
 #[derive(Clone, Copy, Debug, Default)]
@@ -160,7 +162,8 @@ impl<G: Gauge> Watchdog<G> {
             let is_filling = pool.free < disk.free && now.written != self.last.written;
             disk.grown = disk.grown.saturating_add(disk.free).saturating_sub(pool.free);
             disk.free = pool.free;
-            if is_short && is_filling && disk.grown.min(written) > pool.free {
+            let trifle = TRIFLE.min(reserve(Disk, pool));
+            if is_short && is_filling && disk.grown.min(written) > pool.free.max(trifle) {
                 return Err(Breach::Machine(Disk));
             }
             let most = growth_by_size.entry(pool.total).or_insert(0);
@@ -176,9 +179,9 @@ impl<G: Gauge> Watchdog<G> {
         Ok(())
     }
 
-    /// Whether `pool` is down to what is kept for the user's other programs.
+    /// Whether `pool` is down to its reserve.
     fn is_short(&mut self, resource: Resource, pool: Pool) -> bool {
-        let reserve = (pool.total / 32).min(if resource == Disk { 512 << 20 } else { 1 << 30 });
+        let reserve = reserve(resource, pool);
         // A pool that was short already may stay so for hours, so what counts then is the rest.
         self.look_before(resource, pool.free.checked_sub(reserve).unwrap_or(pool.free));
         pool.free <= reserve
@@ -189,6 +192,11 @@ impl<G: Gauge> Watchdog<G> {
         let each_millisecond = if resource == Processes { 10 } else { 4 << 20 };
         self.pause = self.pause.min(Duration::from_millis(room / each_millisecond));
     }
+}
+
+/// What is kept of `pool` for the user's other programs.
+fn reserve(resource: Resource, pool: Pool) -> u64 {
+    (pool.total / 32).min(if resource == Disk { 512 << 20 } else { 1 << 30 })
 }
 
 /// Whether ending the run would help.
@@ -269,6 +277,15 @@ mod tests {
             let mut dog = watchdog([]);
             assert_eq!(look(&mut dog, resource, 8 * GIB, 4 * GIB), None);
             assert_eq!(look(&mut dog, resource, 8 * GIB, 1), None);
+        }
+    }
+
+    #[test]
+    fn a_small_write_to_a_disk_that_was_full_is_not_blamed() {
+        for (written, verdict) in [(4096, None), (GIB / 4, Some(Breach::Machine(Disk)))] {
+            let mut dog = watchdog([]);
+            dog.disks[0].free = written;
+            assert_eq!(look(&mut dog, Disk, written, 0), verdict);
         }
     }
 
