@@ -200,6 +200,42 @@ fn a_version_that_only_an_overlapping_run_saw_comes_back() {
 }
 
 #[cfg(unix)]
+#[test]
+fn a_file_that_one_run_put_back_and_another_then_deleted_comes_back() {
+    use hedgerow_policy::history::{Notice, Touch};
+
+    // The second run takes the path for its own, and so gives no notice of deleting it.
+    for taken_for_new in ["b/a", "b"] {
+        let scene = Scene::new();
+        scene.home.write("ws/b/a", "first");
+        let hearing = |notice| {
+            let scope = scene.scope.clone();
+            let mut recorder = Recorder::new(scene.store.clone(), || scope, scene.terms, vec![]);
+            recorder.hear(&[notice]);
+            recorder
+        };
+        let one = hearing(Notice::Existing("b".into(), Touch::Move));
+        let mut two = hearing(Notice::New(taken_for_new.into()));
+        assert!(one.finish(Outcome::default()).summary.is_empty());
+        scene.remove("b/a");
+        scene.home.write("ws/other", "");
+        two.hear(&[Notice::New("other".into())]);
+        two.finish(Outcome::default());
+
+        let undo = |force| {
+            let options = with!(UndoOptions::default(), force = force);
+            scene.session().undo(&Choice::Since(0), &[], options).unwrap()
+        };
+        // Where no run's record has the deletion, the user may have done it.
+        if taken_for_new == "b" {
+            assert_eq!(undo(false).conflicts, [Path::new("b/a")]);
+        }
+        undo(taken_for_new == "b");
+        assert_eq!(scene.home.read("ws/b/a"), "first", "{taken_for_new}");
+    }
+}
+
+#[cfg(unix)]
 fn last_removal(scene: &Scene, path: &str) -> hedgerow_policy::history::Touch {
     use std::os::unix::fs::MetadataExt;
 

@@ -178,10 +178,18 @@ impl Session {
         let firsts = combined.values().filter(|(change, _)| !change.before.is_folder());
         let no_folders: HashMap<OsString, Time> =
             firsts.map(|(change, _)| (change.path.clone(), change.seen_at)).collect();
-        let settled = combined.into_values().map(|(mut change, _)| {
+        let settled = combined.into_values().map(|(mut change, ended)| {
             let seen = |above| no_folders.get(above).is_some_and(|time| *time < change.seen_at);
             if entries.len() > 1 && folders_above(&change.path).any(seen) {
                 change.before = State::Absent;
+            }
+            if change.is_passing && !change.is_in_doubt && change.before != State::Absent {
+                // Each run left the path as it found it, but one found it amid another's work.
+                let differs = !self.contents.are_alike(&change.path, &change.before, &change.after);
+                // A run gives no notice below a folder that it has made or moved.
+                let outlasts = |it: &&Entry| Some(it.started) <= ended && it.ended > ended;
+                change.is_in_doubt = !differs && entries.iter().any(outlasts);
+                change.is_passing = !differs && !change.is_in_doubt;
             }
             change
         });
