@@ -81,7 +81,10 @@ fn overlapping_runs_are_undone_together() {
         let mut first = tree(&home.path("ws"));
         // No snapshot shows that a folder's permissions were changed, and changed back.
         first.retain(|_, what| !(way.contains("snapshot") && what.ends_with("folder")));
-        home.ok(&format!("hedgerow run {way} -- {one} & hedgerow run {way} -- {two}; wait $!"));
+        home.ok(&format!(
+            "hedgerow run {way} -- {one} & sleep 0.0{:02}; hedgerow run {way} -- {two}; wait $!",
+            random.u8(..60)
+        ));
         home.sh("hedgerow undo --since 1h --force");
         assert_nothing_is_lost(&home, &first, seed);
     }
