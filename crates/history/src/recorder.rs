@@ -15,9 +15,10 @@ use crate::snapshot::{Snapshot, too_much};
 use crate::state::{LONGEST_TICK, State, now};
 use crate::store::Store;
 use crate::walk::{Scope, Walk};
-use crate::{comparison, tidy};
+use crate::{comparison, system, tidy};
 
 const LONGEST_UNCOUNTED: u64 = 2048;
+const LITTLE_ROOM: u64 = 1 << 20;
 
 /// Keeps what one run changes. It never fails the run: a problem is told at the end.
 pub struct Recorder {
@@ -166,6 +167,9 @@ impl Recorder {
     }
 
     fn with_journal(&mut self, act: impl FnOnce(&mut Open, &Scope) -> io::Result<()>) {
+        if self.open.is_none() && self.is_still_full() {
+            return;
+        }
         let attempt = || {
             let _held = self.store.hold()?;
             let open = match &mut self.open {
@@ -182,6 +186,12 @@ impl Recorder {
         if let Err(error) = attempt() {
             self.problem.get_or_insert(error);
         }
+    }
+
+    /// The little room that a command has made on a full disk is left to the command.
+    fn is_still_full(&self) -> bool {
+        self.problem.as_ref().is_some_and(|error| error.kind() == ErrorKind::StorageFull)
+            && system::disk_space(self.store.folder()).is_ok_and(|(free, _)| free < LITTLE_ROOM)
     }
 
     /// Finds out what the run changed, and logs it with its `outcome`.
