@@ -91,6 +91,33 @@ fn overlapping_runs_are_undone_together() {
 }
 
 #[test]
+fn files_that_one_run_deletes_while_another_overwrites_them_come_back() {
+    for way in WAYS[..2].iter().filter(|_| have("python3")) {
+        let home = Home::new();
+        home.ok("for n in $(seq 300); do echo first >$n; done");
+        let first = tree(&home.path("ws"));
+        // The writer keeps to the file that is next to go, so that the two meet at each.
+        home.write(
+            "writer.py",
+            r#"
+import os
+open("ready", "w").close()
+for name in map(str, range(1, 301)):
+    while os.path.exists(str(int(name) - 1)): pass
+    try: os.write(os.open(name, os.O_WRONLY), b"later")
+    except OSError: pass
+"#,
+        );
+        home.ok(&format!(
+            "hedgerow run {way} --timeout 5m -- python3 -IS ~/writer.py &
+            hedgerow run {way} -- sh -c 'until test -e ready; do sleep 0.01; done; rm $(seq 300)'
+            wait $!; hedgerow undo --since 1h --force"
+        ));
+        assert_nothing_is_lost(&home, &first, 0);
+    }
+}
+
+#[test]
 fn a_killed_run_loses_nothing() {
     for seed in seeds(6).filter(|_| have("python3")) {
         let ((home, mut random), way) = (planted(seed), WAYS[seed as usize % 3]);

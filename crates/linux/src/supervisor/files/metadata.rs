@@ -81,7 +81,13 @@ impl Call<'_> {
         {
             self.permit(Use::Modify, location, opened, would_work)?;
         }
-        self.before_change(location, coming);
+        match coming {
+            Coming::Write if self.before_writing_to(&object).is_err() => {
+                return self.change(subject, change);
+            }
+            Coming::Write => {}
+            _ => self.before_change(location, coming),
+        }
         if self.may_be_shared(facts) {
             // The copy will be the user's own, whoever owns the file.
             would_work()?;

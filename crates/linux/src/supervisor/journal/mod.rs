@@ -46,11 +46,11 @@ impl Journal {
         Ok(Self { caller, receipts, turn: Mutex::default(), state: Mutex::new(state) })
     }
 
-    /// Returns once `path` may be changed.
-    pub(super) fn before(&self, step: Step, path: &Path) {
+    /// Returns once `path` may be changed, and says whether this is its first change.
+    pub(super) fn before(&self, step: Step, path: &Path) -> bool {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = self.state();
-        let Some(notice) = state.sieve.sift(step, path) else { return };
+        let Some(notice) = state.sieve.sift(step, path) else { return false };
         let can_wait = matches!(notice, Notice::New(_));
         state.untold.push(notice);
         if can_wait {
@@ -59,7 +59,7 @@ impl Journal {
                 // Init's first thread then keeps the time.
                 signals::raise_sigchld();
             }
-            return;
+            return true;
         }
         let is_first = !std::mem::replace(&mut state.has_sent_receipts, true);
         let receipts = is_first.then(|| self.receipts.as_fd());
@@ -68,6 +68,7 @@ impl Journal {
         drop(state);
         // Reading a counter of this process's own cannot fail.
         let _ = retry_on_intr(|| rustix::io::read(&self.receipts, &mut [0; 8]));
+        true
     }
 
     /// Tells what is due, and says how long until more is.
