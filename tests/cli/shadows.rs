@@ -99,10 +99,13 @@ fn hedgerows_state_in_a_shadow_is_read_only_and_its_history_hidden() {
             assert_ne!(home.sh(&format!("{run} touch ~/.local/state/hedgerow/f")).code, 0);
         }
         assert_eq!(home.ok("ls ~/.local/state/tool"), "");
+        // The run changes no file, or it would write to the history while that is replaced.
         let made_anew = format!(
-            "{WAITING} hedgerow run bash -c 'touch up; wait_for saved; {search}' &
-            wait_for up; cd ~/.local/state/hedgerow; mv history ~/outside; cp -r ~/outside/history .
-            touch ~/ws/saved; wait $!"
+            "{WAITING} set -o pipefail
+            hedgerow run bash -c 'echo up; wait_for saved; {search}' | (
+                trap 'touch ~/ws/saved; cat' EXIT; read; cd ~/.local/state/hedgerow
+                mv history ~/outside; cp -r ~/outside/history .
+            )"
         );
         assert_eq!(home.ok(&made_anew), "");
     });
