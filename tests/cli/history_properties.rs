@@ -96,16 +96,18 @@ fn files_that_one_run_deletes_while_another_overwrites_them_come_back() {
         let home = Home::new();
         home.ok("for n in $(seq 300); do echo first >$n; done");
         let first = tree(&home.path("ws"));
-        // The writer keeps to the file that is next to go, so that the two meet at each.
+        // The writers keep to the file that is next to go, so that all meet at each.
         home.write(
             "writer.py",
             r#"
 import os
 open("ready", "w").close()
+child = os.fork()
 for name in map(str, range(1, 301)):
-    while os.path.exists(str(int(name) - 1)): pass
+    while os.path.exists(str(int(name) - 1)): os.sched_yield()
     try: os.write(os.open(name, os.O_WRONLY), b"later")
-    except OSError: pass
+    except FileNotFoundError: pass
+assert not child or os.wait()[1] == 0
 "#,
         );
         home.ok(&format!(
@@ -114,6 +116,40 @@ for name in map(str, range(1, 301)):
             wait $!; hedgerow undo --since 1h --force"
         ));
         assert_nothing_is_lost(&home, &first, 0);
+    }
+}
+
+#[test]
+fn a_mere_handle_on_a_deleted_file_does_not_reach_what_is_kept() {
+    for way in WAYS[..2].iter().filter(|_| have("python3")) {
+        let home = Home::new();
+        home.write(
+            "holder.py",
+            r#"
+import os, sys
+handle = os.open("f", os.O_PATH)
+if sys.argv[1:]: os.unlink("f")
+else:
+    print(flush=True)
+    while os.path.exists("f"): pass
+path, results = f"/proc/self/fd/{handle}", [os.fstat(handle).st_nlink]
+for change in [lambda: os.write(os.open(path, os.O_WRONLY), b"later"), lambda: os.truncate(path, 2),
+               lambda: os.chmod(path, 0), lambda: os.link(path, "g", src_dir_fd=handle)]:
+    try: results.append(change())
+    except OSError as error: results.append(error.strerror)
+print(results)
+"#,
+        );
+        let (holder, undo) = ("python3 -IS ~/holder.py", "hedgerow undo --since 1h >&2; cat f");
+        let bare = home.ok(&format!("echo first >f; {holder} deletes; echo first >f"));
+        assert!(bare.starts_with("[0, 5, None, None,"), "{bare}");
+        let confined = home.ok(&format!("hedgerow run {way} -- {holder} deletes; {undo}"));
+        assert_eq!(confined, bare + "first\n");
+        let overlapping = format!(
+            "hedgerow run {way} --timeout 5m -- {holder} | (read; hedgerow run {way} rm f; cat >&2)
+            {undo}; ls"
+        );
+        assert_eq!(home.ok(&overlapping), "first\nf\n");
     }
 }
 

@@ -1,10 +1,11 @@
 //! One call, with all that is known of who made it.
 
+use std::cell::Cell;
 use std::sync::{Arc, Weak};
 
 use rustix::io::{Errno, Result};
 
-use super::handles::Handles;
+use super::handles::{FileKey, Handles};
 use super::links::Links;
 use super::network::resolver::Resolver;
 use super::network::socket_tables::HostTables;
@@ -48,6 +49,8 @@ pub(super) struct Call<'a> {
     pub(super) links: &'a Links,
     pub(super) umask: &'a Umask,
     pub(super) unsettled_binds: &'a UnsettledBinds,
+    /// The file that it last found, only to see it leave its path.
+    pub(super) strayed: Cell<Option<FileKey>>,
 }
 
 impl Call<'_> {

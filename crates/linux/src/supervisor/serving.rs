@@ -1,5 +1,6 @@
 //! Receiving calls, and answering them.
 
+use std::cell::Cell;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, OnceLock};
 
@@ -171,6 +172,7 @@ impl Supervisor {
             links: &self.links,
             umask: &desk.umask,
             unsettled_binds: &self.unsettled_binds,
+            strayed: Cell::new(None),
         };
         dispatch(&call, operation, &self.scopes)
     }

@@ -11,6 +11,8 @@ use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Facts, Location, Object};
 use crate::supervisor::journal::Step;
 
+const MOST_ATTEMPTS: usize = 100;
+
 /// What is about to happen to a path.
 #[derive(Clone, Copy)]
 pub(super) enum Coming<'a> {
@@ -27,25 +29,8 @@ pub(super) enum Coming<'a> {
 
 impl Call<'_> {
     pub(super) fn before_change(&self, location: &Location, coming: Coming) {
-        self.announce(location, coming);
-    }
-
-    /// For a write through `object`'s handle. Fails with `ESTALE`, once, if the file has left its
-    /// path: an overlapping run may have deleted it, and it is then the version that undo needs.
-    pub(super) fn before_writing_to(&self, object: &Object) -> Result<()> {
-        let is_first = self.announce(&object.location, Coming::Write);
-        let is_in_place =
-            |path| Facts::at(CWD, path).is_ok_and(|now| now.identity == object.facts.identity);
-        if is_first && !object.location.path().is_some_and(is_in_place) {
-            return Err(Errno::STALE);
-        }
-        Ok(())
-    }
-
-    /// Says whether the journal has only now heard of the path.
-    fn announce(&self, location: &Location, coming: Coming) -> bool {
-        let Some(path) = location.path() else { return false };
-        let (run, mut is_first) = (&self.runs[0], false);
+        let Some(path) = location.path() else { return };
+        let run = &self.runs[0];
         if let Some(journal) = &run.journal {
             let step = match coming {
                 Coming::Write => Step::Write,
@@ -53,7 +38,7 @@ impl Call<'_> {
                 Coming::Removal => Step::Remove,
                 Coming::MoveTo(_) => Step::Leave,
             };
-            is_first = journal.before(step, path);
+            journal.before(step, path);
             if let Coming::MoveTo(Location::Inside(to)) = coming {
                 journal.before(Step::Arrive, to);
             }
@@ -65,6 +50,35 @@ impl Call<'_> {
             _ => Vec::new(),
         };
         noticed.into_iter().for_each(|change| run.announce(change));
-        is_first
     }
+
+    /// For a change through `object`'s handle. The file must still be at the path of which the
+    /// journal hears: if an overlapping run has deleted it, it is the version that undo needs.
+    pub(super) fn before_changing(&self, object: &Object, coming: Coming) -> Result<()> {
+        let Object { file, facts, location } = object;
+        self.before_change(location, coming);
+        let is_in_place = |path| Facts::at(CWD, path).is_ok_and(|it| it.identity == facts.identity);
+        if !facts.kind.is_file() || facts.links == 0 || location.path().is_none_or(is_in_place) {
+            return Ok(());
+        }
+        self.look_again_for(facts)?;
+        if self.handles.has_lost_its_name(file) {
+            self.links.suspects().insert(facts.key());
+        }
+        Ok(())
+    }
+
+    /// Has [`until_settled`] start again, since the file has left its path. If the call has found
+    /// it twice, it came by a descriptor or by a path too long to name, and goes on.
+    pub(super) fn look_again_for(&self, strayed: &Facts) -> Result<()> {
+        let key = Some(strayed.key());
+        if self.strayed.replace(key) == key { Ok(()) } else { Err(Errno::STALE) }
+    }
+}
+
+/// Repeats `attempt` while it fails with `ESTALE`, because another process was quicker to make,
+/// replace or remove its file.
+pub(super) fn until_settled<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
+    let mut attempts = std::iter::repeat_with(attempt).take(MOST_ATTEMPTS);
+    attempts.find(|result| !matches!(result, Err(Errno::STALE))).unwrap_or(Err(Errno::STALE))
 }

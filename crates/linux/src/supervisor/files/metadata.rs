@@ -12,7 +12,7 @@ use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 use rustix::process::Resource;
 
-use super::changes::Coming;
+use super::changes::{Coming, until_settled};
 use super::own_copy::Content;
 use crate::plan::abi;
 use crate::supervisor::call::Call;
@@ -54,9 +54,12 @@ impl Call<'_> {
         {
             return self.apply(&setting, &file, FileType::RegularFile).map(|()| Reply::Value(0));
         }
-        let object = self.subject(subject)?;
+        until_settled(|| self.change_object(self.subject(subject)?, &setting))
+    }
+
+    fn change_object(&self, object: Object, setting: &Setting) -> Result<Reply> {
         let Object { facts, location, .. } = &object;
-        let would_work = || self.would_apply(&setting, &object);
+        let would_work = || self.would_apply(setting, &object);
         let coming = match setting {
             // `touch /dev/null` is common, and changes nothing that matters.
             Setting::Times(None) if facts.kind.is_char_device() => {
@@ -71,33 +74,27 @@ impl Call<'_> {
             Setting::Attribute { .. } | Setting::NoAttribute { .. }
                 if facts.kind.is_symlink() && is_in_proc(&object.file)? =>
             {
-                return self.apply(&setting, &object.file, facts.kind).map(|()| Reply::Value(0));
+                return self.apply(setting, &object.file, facts.kind).map(|()| Reply::Value(0));
             }
             Setting::Length(_) => Coming::Write,
             _ => Coming::Metadata,
         };
         let opened = matches!(coming, Coming::Write).then_some(facts);
-        if !matches!(setting, Setting::Mode(mode) if self.is_gits_mode_probe(location, facts, mode))
+        if !matches!(setting, Setting::Mode(mode) if self.is_gits_mode_probe(location, facts, *mode))
         {
             self.permit(Use::Modify, location, opened, would_work)?;
         }
-        match coming {
-            Coming::Write if self.before_writing_to(&object).is_err() => {
-                return self.change(subject, change);
-            }
-            Coming::Write => {}
-            _ => self.before_change(location, coming),
-        }
+        self.before_changing(&object, coming)?;
         if self.may_be_shared(facts) {
             // The copy will be the user's own, whoever owns the file.
             would_work()?;
         }
         let Object { file, facts, .. } = self.unshared(object, Content::Kept)?;
-        if let (Setting::Length(length), FileType::RegularFile) = (&setting, facts.kind) {
+        if let (Setting::Length(length), FileType::RegularFile) = (setting, facts.kind) {
             return self.truncate(file, *length);
         }
         self.confirm()?;
-        self.apply(&setting, &file, facts.kind).map(|()| Reply::Value(0))
+        self.apply(setting, &file, facts.kind).map(|()| Reply::Value(0))
     }
 
     /// Whether the kernel tells what is wrong with the subject before what is with the arguments.

@@ -11,11 +11,11 @@ use rustix::fs::{self, AtFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 use rustix::path::DecInt;
 
-use super::changes::Coming;
+use super::changes::{Coming, until_settled};
 use super::own_copy::Content;
 use crate::plan::abi;
 use crate::supervisor::call::Call;
-use crate::supervisor::handles::{Entry, Facts};
+use crate::supervisor::handles::{Entry, Facts, Object};
 use crate::supervisor::operation::Named;
 use crate::supervisor::reply::Reply;
 
@@ -128,7 +128,10 @@ impl Call<'_> {
             return Err(Errno::INVAL);
         }
         let last = if flags & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
-        let mut source = self.object(from, flags | last)?;
+        until_settled(|| self.link(self.object(from, flags | last)?, to))
+    }
+
+    fn link(&self, mut source: Object, to: Named) -> Result<Reply> {
         let entry = self.entry(&self.lookup(to, Use::Replace)?)?;
         self.permit_making(Use::Replace, &entry)?;
         self.refuse_link_in_temp(&entry, || source.facts.kind.is_symlink())?;
@@ -147,7 +150,7 @@ impl Call<'_> {
         let is_refusal = |errno| errno == Errno::ACCESS && would_work() != Err(errno);
         permitted.map_err(|errno| if is_refusal(errno) { Errno::XDEV } else { errno })?;
         let folder_error = source.facts.kind.is_dir().then(would_work).and_then(Result::err);
-        self.before_change(&source.location, Coming::Metadata);
+        self.before_changing(&source, Coming::Metadata)?;
         self.before_change(&entry.location, Coming::Write);
         self.links.new_names.fetch_add(1, Ordering::Relaxed);
         if !self.can_act_for_caller() {

@@ -7,7 +7,7 @@ use hedgerow_policy::Use;
 use rustix::fs::{self, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
-use super::changes::Coming;
+use super::changes::{Coming, until_settled};
 use super::decide::own_terminal;
 use super::lookup::{Found, Lookup};
 use super::own_copy::Content;
@@ -29,11 +29,12 @@ const PROCESS_SETTINGS: [&str; 7] =
 
 impl Call<'_> {
     pub(crate) fn open(&self, at: Named, flags: u32, mode: u32) -> Result<Reply> {
-        let flags = OFlags::from_bits_retain(flags);
-        if self.is_unwatched(flags) {
-            return Ok(Reply::Continue);
-        }
-        self.open_named(at, flags, Mode::from(mode), ResolveFlags::empty())
+        self.open_named(
+            at,
+            OFlags::from_bits_retain(flags),
+            Mode::from(mode),
+            ResolveFlags::empty(),
+        )
     }
 
     pub(crate) fn open_as_described(&self, at: Named, how: Span) -> Result<Reply> {
@@ -68,6 +69,10 @@ impl Call<'_> {
         mode: Mode,
         resolve: ResolveFlags,
     ) -> Result<Reply> {
+        if flags.contains(OFlags::PATH) {
+            self.note_handle(at, flags, resolve);
+            return Ok(Reply::Continue);
+        }
         let creates = flags.contains(OFlags::CREATE);
         let lookup = self.lookup(at, usage(flags)).map(|it| Lookup { resolve, creates, ..it });
         let is_ordinary = |lookup: &Lookup| self.is_ordinary_read(lookup, flags);
@@ -85,7 +90,17 @@ impl Call<'_> {
 
     fn is_unwatched(&self, flags: OFlags) -> bool {
         let is_watched = self.limits().watched_reads != WatchedReads::None;
-        flags.contains(OFlags::PATH) || (usage(flags) == Use::Read && !is_watched)
+        !flags.contains(OFlags::PATH) && usage(flags) == Use::Read && !is_watched
+    }
+
+    fn note_handle(&self, at: Named, flags: OFlags, resolve: ResolveFlags) {
+        if let Some(journal) = &self.runs[0].journal
+            && !flags.contains(OFlags::DIRECTORY)
+            && let Ok(lookup) = self.lookup(at, Use::Read).map(|it| Lookup { resolve, ..it })
+            && let Ok(Found::Object(object)) = self.find(&lookup, !flags.contains(OFlags::NOFOLLOW))
+        {
+            journal.note_handle_on(object.facts.identity.inode);
+        }
     }
 
     fn open_path(&self, lookup: &Lookup, flags: OFlags, mode: Mode) -> Result<Reply> {
@@ -106,23 +121,19 @@ impl Call<'_> {
         if flags.contains(ONLY_NEW) {
             return self.create(lookup, self.entry(lookup)?, flags, mode);
         }
-        for _ in 0..100 {
+        until_settled(|| {
             let result = match self.find(lookup, !flags.contains(OFlags::NOFOLLOW)) {
                 // Reading is Landlock's business, and it has the right error.
                 Err(_) if usage(flags) == Use::Read && !self.performs_reads() => {
-                    return Ok(Reply::Continue);
+                    Ok(Reply::Continue)
                 }
-                Err(errno) => return Err(errno),
+                Err(errno) => Err(errno),
                 Ok(Found::Object(object)) => self.open_existing(lookup, object, flags, mode),
                 Ok(Found::Absent(_)) if !flags.contains(OFlags::CREATE) => Err(Errno::NOENT),
                 Ok(Found::Absent(entry)) => self.create(lookup, entry, flags, mode),
             };
-            // Another process was quicker to make or replace the file.
-            if !matches!(result, Err(Errno::EXIST | Errno::STALE)) {
-                return result;
-            }
-        }
-        Err(Errno::STALE)
+            result.map_err(|errno| if errno == Errno::EXIST { Errno::STALE } else { errno })
+        })
     }
 
     /// Whether opening it can neither lead elsewhere nor change a shared file.
@@ -177,7 +188,7 @@ impl Call<'_> {
         let is_setting = path.starts_with("/proc") && self.is_process_setting(path);
         if !is_setting {
             self.permit(Use::Modify, location, Some(facts), || self.may_write(file))?;
-            self.before_writing_to(&object)?;
+            self.before_changing(&object, Coming::Write)?;
         }
         let is_inherited =
             self.runs.iter().any(|run| run.terms.inherited.contains(&facts.identity));

@@ -53,7 +53,9 @@ impl Call<'_> {
         }
         drop(tree);
         // With no name left in the roots, the file is like any other outside.
-        let first = names.first().ok_or(Errno::ACCESS)?;
+        let Some(first) = names.first() else {
+            return self.look_again_for(&facts).and(Err(Errno::ACCESS));
+        };
         self.confirm()?;
         let _loans: Vec<_> =
             names.iter().filter_map(|it| Loan::of(Mode::WUSR, &it.folder)).collect();

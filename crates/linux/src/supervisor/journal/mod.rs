@@ -46,11 +46,11 @@ impl Journal {
         Ok(Self { caller, receipts, turn: Mutex::default(), state: Mutex::new(state) })
     }
 
-    /// Returns once `path` may be changed, and says whether this is its first change.
-    pub(super) fn before(&self, step: Step, path: &Path) -> bool {
+    /// Returns once `path` may be changed.
+    pub(super) fn before(&self, step: Step, path: &Path) {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = self.state();
-        let Some(notice) = state.sieve.sift(step, path) else { return false };
+        let Some(notice) = state.sieve.sift(step, path) else { return };
         let can_wait = matches!(notice, Notice::New(_));
         state.untold.push(notice);
         if can_wait {
@@ -59,7 +59,7 @@ impl Journal {
                 // Init's first thread then keeps the time.
                 signals::raise_sigchld();
             }
-            return true;
+            return;
         }
         let is_first = !std::mem::replace(&mut state.has_sent_receipts, true);
         let receipts = is_first.then(|| self.receipts.as_fd());
@@ -68,7 +68,11 @@ impl Journal {
         drop(state);
         // Reading a counter of this process's own cannot fail.
         let _ = retry_on_intr(|| rustix::io::read(&self.receipts, &mut [0; 8]));
-        true
+    }
+
+    /// Keeps the file `inode` from being linked into the history, which its holder would notice.
+    pub(super) fn note_handle_on(&self, inode: u64) {
+        self.state().sieve.held.insert(inode);
     }
 
     /// Tells what is due, and says how long until more is.

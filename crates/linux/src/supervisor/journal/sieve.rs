@@ -45,6 +45,8 @@ pub(super) struct Sieve {
     known: HashMap<OsString, Known>,
     /// Tells the run's own files from the user's, in the folders that it has made.
     reached: HashSet<u64>,
+    /// The inodes of files that the run has opened with `O_PATH`, which a lease does not see.
+    pub(super) held: HashSet<u64>,
     has_told: bool,
 }
 
@@ -52,7 +54,7 @@ impl Sieve {
     pub(super) fn new(recorded: Recorded) -> Self {
         let above = recorded.other_roots.iter().flat_map(|root| folders_above(root.as_os_str()));
         let known = above.map(|folder| (folder.to_owned(), Known::Ordinary)).collect();
-        Self { recorded, known, reached: HashSet::new(), has_told: false }
+        Self { recorded, known, reached: HashSet::new(), held: HashSet::new(), has_told: false }
     }
 
     /// What the recorder has to hear of this, if anything. In a folder that the run made, finding
@@ -104,7 +106,9 @@ impl Sieve {
             }
             (Ok(found), _) if found.is_dir() => (Known::Told, existing(Touch::Change)),
             (Ok(found), Step::Remove) => {
-                let unused = (self.recorded.may_link && found.is_file()).then(|| unused(path));
+                let may_link =
+                    self.recorded.may_link && found.is_file() && !self.held.contains(&found.ino());
+                let unused = may_link.then(|| unused(path));
                 (
                     Known::Whole,
                     existing(unused.flatten().map_or(Touch::Removal, Touch::LastRemoval)),
