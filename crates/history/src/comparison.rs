@@ -1,10 +1,13 @@
 //! From what was there before a run to what it changed.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 
-use hedgerow_policy::history::{folders_above, mark};
+use hedgerow_policy::history::mark;
+use hedgerow_policy::resolved::folders_above;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::contents::Contents;
 use crate::git_index::GitIndex;
@@ -25,7 +28,7 @@ pub(crate) fn since_notes(
     contents: &Contents,
     scope: &Scope,
     notes: &[Note],
-    reached: Option<&HashSet<u64>>,
+    reached: Option<&FxHashSet<u64>>,
 ) -> Vec<Change> {
     let mut changes: BTreeMap<&OsStr, Change> = BTreeMap::new();
     for Note { path, before, seen_at, .. } in notes {
@@ -39,7 +42,7 @@ pub(crate) fn since_notes(
     };
     let walk = Walk { workspace: &contents.workspace, scope, was_listed: &was_listed };
     let whole = notes.iter().rev().filter(|it| it.is_whole);
-    let whole: HashMap<&OsStr, Time> = whole.map(|it| (&*it.path, it.seen_at)).collect();
+    let whole: FxHashMap<&OsStr, Time> = whole.map(|it| (&*it.path, it.seen_at)).collect();
     let is_runs = |path: &OsStr| {
         reached.is_none_or(|marks| {
             marks.contains(&mark(path, false))
@@ -51,7 +54,8 @@ pub(crate) fn since_notes(
         if noted.after.is_folder() && !folders_above(top).any(|above| whole.contains_key(above)) {
             let below = walk.list(top).unwrap_or_default().into_iter();
             let unnoted = below.filter(|(path, _)| !changes.contains_key(&**path) && is_runs(path));
-            new.extend(unnoted.map(|(path, after)| change(path, State::Absent, after, whole[top])));
+            let seen_at = whole[top];
+            new.extend(unnoted.map(|(path, after)| change(path, State::Absent, after, seen_at)));
         }
     }
     new.extend(changes.into_values());
@@ -90,7 +94,7 @@ pub(crate) fn since_snapshot(
     let is_closed = |it: &&Change| {
         matches!((&it.before, &it.after), (State::Folder { .. }, State::Sealed { .. }))
     };
-    let closed: HashSet<OsString> =
+    let closed: FxHashSet<OsString> =
         changes.iter().filter(is_closed).map(|it| it.path.clone()).collect();
     for change in changes.iter_mut().filter(|_| !closed.is_empty()) {
         if folders_above(&change.path).any(|above| closed.contains(above)) {
@@ -109,7 +113,7 @@ pub(crate) fn narrow(contents: &Contents, changes: &mut Vec<Change>) -> io::Resu
     let unsealed = changes
         .iter()
         .filter(|it| is_sealed(&it.before) || (it.before == State::Absent && is_sealed(&it.after)));
-    let unsealed: HashSet<OsString> = unsealed.map(|it| it.path.clone()).collect();
+    let unsealed: FxHashSet<OsString> = unsealed.map(|it| it.path.clone()).collect();
     changes.retain(|Change { path, before, .. }| {
         let is_unknown = *before == State::Absent
             && !unsealed.is_empty()
@@ -126,7 +130,7 @@ fn seal_renamed(changes: &mut [Change]) {
         State::Sealed { stamp, .. } => Some((stamp.identity, stamp)),
         _ => None,
     });
-    let sealed: HashMap<_, _> = sealed.collect();
+    let sealed: FxHashMap<_, _> = sealed.collect();
     for change in changes.iter_mut().filter(|it| it.before == State::Absent) {
         if let State::Folder { rights, identity } = change.after
             && let Some(stamp) = sealed.get(&identity)
@@ -141,7 +145,7 @@ pub(crate) fn summarize(contents: &Contents, changes: &[Change]) -> Summary {
     let mut index = None;
     // A file that was only moved has its size and time still.
     let arrived = changes.iter().filter_map(|it| it.after.stamp());
-    let arrived: HashSet<_> = arrived.map(|stamp| stamp.lasting()).collect();
+    let arrived = LazyCell::new(|| arrived.map(|stamp| stamp.lasting()).collect::<FxHashSet<_>>());
     for Change { path, before, after, .. } in changes {
         *match (before, after) {
             (State::Absent, _) => &mut summary.created,

@@ -6,7 +6,9 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::LazyLock;
 
-use hedgerow_policy::history::{Notice, Terms, Touch, folders_above};
+use hedgerow_policy::history::{Notice, Terms, Touch};
+use hedgerow_policy::resolved::folders_above;
+use rustc_hash::FxHashSet;
 
 use crate::contents::{Contents, LARGEST_FILE, footprint};
 use crate::journal::{self, Journal, Note};
@@ -53,7 +55,7 @@ struct Open {
     /// The folders in which something that was there has been noted, so no tool rebuilds them.
     entered: HashSet<OsString>,
     /// What the run touched below the paths that are noted whole.
-    reached: Option<HashSet<u64>>,
+    reached: Option<FxHashSet<u64>>,
     snapshot: Option<Snapshot>,
     max_size: u64,
     /// The names of each file that has several, once they have been searched for.

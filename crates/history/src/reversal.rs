@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use hedgerow_policy::history::folders_above;
+use hedgerow_policy::resolved::folders_above;
 
 use crate::contents::Contents;
 use crate::git_folders;

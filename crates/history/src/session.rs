@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hedgerow_policy::history::folders_above;
+use hedgerow_policy::resolved::folders_above;
 
 use crate::contents::Contents;
 use crate::difference::Difference;

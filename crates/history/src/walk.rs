@@ -1,13 +1,16 @@
 //! Listing a tree.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::LazyCell;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Mutex, PoisonError};
 
 use cap_std::fs::Metadata;
-use hedgerow_policy::history::{folders_above, is_rebuilt};
+use hedgerow_policy::history::is_rebuilt;
+use hedgerow_policy::resolved::{folders_above, joined};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::state::State;
 use crate::workspace::{Workspace, ordinary_folder, sealed, state_of};
@@ -22,16 +25,16 @@ pub(crate) type Listing = Vec<(OsString, State)>;
 /// The part of a workspace that a run may change. Nothing else is read or kept.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Scope {
-    is_writable: HashMap<OsString, bool>,
+    is_writable: FxHashMap<OsString, bool>,
     /// The folders that lead to something writable.
-    passages: HashSet<OsString>,
+    passages: FxHashSet<OsString>,
 }
 
 impl Scope {
     /// From keys, each with whether it is writable. The closest one decides, and the
     /// empty path is the workspace.
     pub fn new(rules: impl IntoIterator<Item = (PathBuf, bool)>) -> Self {
-        let is_writable: HashMap<OsString, bool> =
+        let is_writable: FxHashMap<OsString, bool> =
             rules.into_iter().map(|(path, is_writable)| (path.into(), is_writable)).collect();
         let writable = is_writable.iter().filter(|(_, is_writable)| **is_writable);
         let passages = writable.flat_map(|(path, _)| folders_above(path)).map(Into::into).collect();
@@ -63,6 +66,8 @@ struct Pending {
     path: PathBuf,
     metadata: Metadata,
     is_covered: bool,
+    /// Takes the folders that it holds. So the queue closes when the last one has been read.
+    queue: Sender<Pending>,
 }
 
 #[derive(Default)]
@@ -75,72 +80,70 @@ impl Walk<'_> {
     /// The folder `top` and all below it. The empty path is the workspace, which is not listed.
     pub(crate) fn list(&self, top: &OsStr) -> io::Result<Listing> {
         let metadata = self.workspace.folder(top.as_ref())?.dir_metadata()?;
-        let mut level =
-            vec![Pending { path: top.into(), metadata, is_covered: self.scope.covers(top) }];
-        let mut listing = Listing::new();
-        while !level.is_empty() {
-            for mut found in self.read_all(&std::mem::take(&mut level)) {
-                listing.append(&mut found.listing);
-                level.append(&mut found.folders);
+        let (queue, waiting) = mpsc::channel();
+        let first =
+            Pending { path: top.into(), metadata, is_covered: self.scope.covers(top), queue };
+        let waiting = Mutex::new(waiting);
+        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).recv().ok();
+        let help = || {
+            let mut listing = Listing::new();
+            std::iter::from_fn(next).for_each(|folder| _ = self.visit(folder, &mut listing));
+            sorted(listing)
+        };
+        let mut listing = std::thread::scope(|scope| {
+            let (mut listing, mut helpers, mut folders) = (Listing::new(), Vec::new(), 0);
+            let most_helpers = LazyCell::new(|| {
+                std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) - 1
+            });
+            for folder in [first].into_iter().chain(std::iter::from_fn(next)) {
+                folders += self.visit(folder, &mut listing);
+                if folders / FOLDERS_PER_THREAD > helpers.len() + 1 && helpers.len() < *most_helpers
+                {
+                    helpers.push(std::thread::Builder::new().spawn_scoped(scope, help).ok());
+                }
             }
-        }
+            let mut listing = sorted(listing);
+            for helper in helpers.into_iter().flatten() {
+                listing.extend(helper.join().unwrap_or_else(|it| std::panic::resume_unwind(it)));
+            }
+            listing
+        });
+        // This sort merges the threads' parts.
+        listing.sort_by(|(a, _), (b, _)| a.cmp(b));
         if matches!(listing.first(), Some((path, State::Sealed { .. })) if path.is_empty()) {
             return Err(io::Error::other("the workspace cannot be listed"));
         }
         listing.retain(|(path, _)| !path.is_empty());
-        listing.sort_by(|(a, _), (b, _)| a.cmp(b));
         Ok(listing)
     }
 
-    fn read_all(&self, folders: &[Pending]) -> Vec<Found> {
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let mut found = Found::default();
-            while let Some(folder) = folders.get(next.fetch_add(1, Ordering::Relaxed)) {
-                let state = match self.read(folder, &mut found) {
-                    Ok(true) => ordinary_folder(&folder.path, &folder.metadata),
-                    _ => sealed(&folder.path, &folder.metadata),
-                };
-                found
-                    .listing
-                    .extend(folder.is_covered.then(|| (folder.path.clone().into(), state)));
-            }
-            found
+    /// Lists `folder` and its files, queues the folders in it, and says how many those are.
+    fn visit(&self, folder: Pending, listing: &mut Listing) -> usize {
+        let (state, found) = match self.read(&folder) {
+            Ok(Some(found)) => (ordinary_folder(&folder.path, &folder.metadata), found),
+            _ => (sealed(&folder.path, &folder.metadata), Found::default()),
         };
-        let wanted = (folders.len() / FOLDERS_PER_THREAD).min(MOST_THREADS);
-        if wanted < 2 {
-            return vec![work()];
-        }
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(wanted);
-        std::thread::scope(|scope| {
-            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-            let others: Vec<_> = (1..threads).filter_map(spawn).collect();
-            let own = work();
-            let joined = others.into_iter().map(|thread| {
-                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            });
-            joined.chain([own]).collect()
-        })
+        listing.extend(folder.is_covered.then(|| (folder.path.into(), state)));
+        listing.extend(found.listing);
+        found.folders.into_iter().flat_map(|below| folder.queue.send(below).ok()).count()
     }
 
-    /// Adds the folder's entries to `found`, or returns false if it stays sealed.
-    fn read(&self, pending: &Pending, found: &mut Found) -> io::Result<bool> {
+    /// The folder's entries, unless it stays sealed.
+    fn read(&self, pending: &Pending) -> io::Result<Option<Found>> {
         let may_seal = || !(self.was_listed)(pending.path.as_os_str());
         if is_rebuilt(&pending.path, |_| false) && may_seal() {
-            return Ok(false);
+            return Ok(None);
         }
         let folder = self.workspace.folder(&pending.path)?;
         let entries = folder.entries()?.map(|entry| entry.map(|entry| (entry.file_name(), entry)));
-        let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
+        let entries = entries.collect::<io::Result<Vec<_>>>()?;
         let holds = |mark: &str| entries.iter().any(|(name, _)| name == mark);
         if is_rebuilt(&pending.path, holds) && may_seal() {
-            return Ok(false);
+            return Ok(None);
         }
-        // Sorted stretches make the last sort quick.
-        entries.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
-        let mut own = Found::default();
+        let mut found = Found::default();
         for (name, entry) in entries {
-            let path = pending.path.join(name);
+            let path = joined(&pending.path, name.as_ref());
             let ruled = self.scope.is_writable.get(path.as_os_str());
             let is_covered = ruled.copied().unwrap_or(pending.is_covered);
             if !is_covered && !self.scope.passages.contains(path.as_os_str()) {
@@ -151,13 +154,17 @@ impl Walk<'_> {
                 other => other?,
             };
             if metadata.is_dir() {
-                own.folders.push(Pending { path, metadata, is_covered });
+                let queue = pending.queue.clone();
+                found.folders.push(Pending { path, metadata, is_covered, queue });
             } else if is_covered && let Ok(state) = state_of(&folder, &path, &metadata) {
-                own.listing.push((path.into(), state));
+                found.listing.push((path.into(), state));
             }
         }
-        found.listing.append(&mut own.listing);
-        found.folders.append(&mut own.folders);
-        Ok(true)
+        Ok(Some(found))
     }
+}
+
+fn sorted(mut listing: Listing) -> Listing {
+    listing.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+    listing
 }

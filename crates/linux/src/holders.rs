@@ -8,18 +8,12 @@ use std::time::{Duration, SystemTime};
 use hedgerow_policy::{Entry, PathRules, Reason};
 
 use crate::plan::Limits;
-use crate::plan::reading::hidden_below;
 
 /// File times come from a clock that lags by up to this much.
 pub(crate) const CLOCK_LAG: Duration = Duration::from_millis(10);
 /// Programs write a file's next content, or keep its last, under its name with one of these added.
 const DRAFT_MARKS: [&str; 11] =
     ["~", "tmp", "temp", "new", "lock", "swp", "bak", "backup", "old", "orig", "corrupt"];
-
-/// Whether Landlock grants the entries of `folder`, which is in no root, one by one.
-pub(crate) fn is_holder(rules: &PathRules, folder: &Path) -> bool {
-    hidden_below(rules, folder).any(|(_, is_in_root)| !is_in_root)
-}
 
 /// Whether the file at `path` is named like a draft or a backup of a credential beside it. Had
 /// it a grant, it would take that along when it is renamed into place.

@@ -1,13 +1,13 @@
 //! What a run's history is kept by: its terms, and the notices that a back end gives of changes.
 
 use std::ffi::{OsStr, OsString};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
-pub use crate::paths::resolved::folders_above;
 use crate::paths::resolved::inside;
 use crate::{Access, HistoryMethod, HistorySettings, Policy, Reason, Rule, is_too_wide};
 
@@ -84,9 +84,7 @@ pub fn identity(inode: u64, born: Option<SystemTime>) -> u64 {
 
 /// Stands for a [`key`], or for all below it, within one run.
 pub fn mark(key: &OsStr, is_tree: bool) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (key, is_tree).hash(&mut hasher);
-    hasher.finish()
+    FxBuildHasher.hash_one((key, is_tree))
 }
 
 /// Whether a tool rebuilds the folder at `path`, which `holds` some names.

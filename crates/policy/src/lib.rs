@@ -52,6 +52,7 @@ pub use paths::links::real_path;
 pub use paths::listing::Listing;
 pub use paths::patterns::{PatternMatches, PatternSearch};
 pub use paths::remedy::is_gpu_device;
+pub use paths::resolved;
 pub use paths::rules::{Access, Entry, Origin, PathRules, Reason, Rule, Use};
 pub use paths::shared_temp::{FIXED_TEMP_FOLDERS, TempStore, mark_for};
 pub use paths::wide::is_too_wide;

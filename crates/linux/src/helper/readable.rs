@@ -12,7 +12,8 @@ use rustix::fs::{self, FileType};
 use rustix::io::Result;
 
 use super::places::{entries, handle};
-use crate::holders::{is_draft_of_a_credential, is_holder};
+use crate::holders::is_draft_of_a_credential;
+use crate::plan::reading::is_holder;
 use crate::plan::{Mount, Plan};
 use crate::sys::landlock::{READ_FILE, Ruleset};
 

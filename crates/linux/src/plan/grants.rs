@@ -6,7 +6,7 @@ use hedgerow_policy::text::{os, shown};
 use hedgerow_policy::{Access, Entry, Error, Origin, Policy, Reason, Result, Rule};
 use serde::{Deserialize, Serialize};
 
-use super::reading::{hidden, hidden_below};
+use super::reading::{hidden, is_holder};
 use super::view::{PTS, SHM, TMP};
 use super::{Machine, Plan, Reach, Supervision, WatchedReads, abi};
 
@@ -142,10 +142,7 @@ impl Plan {
         let is_found_by_name = policy.redacted_files.iter().any(|file| !file.has_pointer);
         // What the command makes beside a hidden path has no grant.
         let mut stores = self.limits.temp_stores.iter();
-        let holds_hidden = |folder: &Path| {
-            hidden_below(&self.limits.rules, folder).any(|(_, is_in_root)| !is_in_root)
-        };
-        let has_ungranted = stores.any(|store| holds_hidden(&store.folder));
+        let has_ungranted = stores.any(|store| is_holder(&self.limits.rules, &store.folder));
         Ok(if is_found_by_name || has_ungranted { watched.max(WatchedReads::All) } else { watched })
     }
 

@@ -33,13 +33,18 @@ pub(crate) struct Substitute {
 }
 
 /// The hidden paths below `folder`, each with whether it lies in a root that is below that too.
-pub(crate) fn hidden_below<'a>(
+fn hidden_below<'a>(
     rules: &'a PathRules,
     folder: &Path,
 ) -> impl Iterator<Item = (&'a Rule, bool)> + use<'a> {
     // What Hedgerow hides of its own matters only to a run with namespaces, which masks it.
     let is_hidden = |rule: &Rule| rule.access == Access::Hidden && rule.reason != Reason::Hedgerow;
     rules.below_with_roots(folder).filter(move |(rule, _)| is_hidden(rule))
+}
+
+/// Whether Landlock grants the entries of `folder`, which is in no root, one by one.
+pub(crate) fn is_holder(rules: &PathRules, folder: &Path) -> bool {
+    hidden_below(rules, folder).any(|(_, is_in_root)| !is_in_root)
 }
 
 /// The hidden paths, each with whether it lies in a root.

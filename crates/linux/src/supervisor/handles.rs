@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock};
 use std::time::{Duration, UNIX_EPOCH};
 
+use hedgerow_policy::resolved::joined;
 use rustix::fs::{
     self, AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags, Timespec, Timestamps,
 };
@@ -107,7 +108,7 @@ impl Location {
 
     pub(super) fn join(&self, name: &Path) -> Self {
         match self {
-            Self::Inside(path) => Self::Inside(path.join(name)),
+            Self::Inside(path) => Self::Inside(joined(path, name)),
             Self::Foreign(path) => Self::Foreign(path.join(name)),
             Self::Nowhere => Self::Foreign(name.to_owned()),
         }

@@ -1,8 +1,10 @@
 //! What is known of files that have several names, some of which may lie outside the roots.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use rustc_hash::FxHashSet;
 
 use super::handles::FileKey;
 use super::turns::Turns;
@@ -15,7 +17,7 @@ pub(super) struct Links {
     pub(super) new_names: AtomicU64,
     /// Shared files that a command has moved or removed a name of. Their count of links no longer
     /// tells, since the one that is left may be the one outside.
-    suspects: Mutex<HashSet<FileKey>>,
+    suspects: Mutex<FxHashSet<FileKey>>,
     /// Each shared file that has been copied, with the copies that took its place.
     copies: Mutex<HashMap<FileKey, Vec<FileKey>>>,
     pub(super) copying: Turns<FileKey>,
@@ -32,7 +34,7 @@ impl Links {
         self.tree.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn suspects(&self) -> MutexGuard<'_, HashSet<FileKey>> {
+    pub(super) fn suspects(&self) -> MutexGuard<'_, FxHashSet<FileKey>> {
         self.suspects.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

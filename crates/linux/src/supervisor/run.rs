@@ -1,15 +1,16 @@
 //! One run's terms, and what it has come to own. Where runs are nested, a call needs the
 //! consent of each.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
-use hedgerow_policy::history::folders_above;
+use hedgerow_policy::resolved::folders_above;
 use hedgerow_policy::{Change, Denial, Reason, Watcher};
+use rustc_hash::FxHashMap;
 use rustix::fs::CWD;
 use rustix::net::SendFlags;
 use serde::{Deserialize, Serialize};
@@ -27,7 +28,7 @@ use crate::sys::ipc::IpcKind;
 pub(super) const SHARED_MEMORY: &str = "/dev/shm";
 
 /// The paths under which Landlock lets the command write, and what was there when it was told.
-pub(crate) type Granted = HashMap<OsString, Identity>;
+pub(crate) type Granted = FxHashMap<OsString, Identity>;
 
 /// What a supervisor must know of a run.
 #[derive(Serialize, Deserialize)]
@@ -80,7 +81,7 @@ pub(super) struct Owned {
     /// A handle on each terminal, since its number passes to another once it closes.
     pub(super) terminals: Vec<OwnedFd>,
     /// Files whose names all lie in the roots, as long as they have no more than so many.
-    pub(super) unshared: HashMap<FileKey, u32>,
+    pub(super) unshared: FxHashMap<FileKey, u32>,
     /// The indices of those of [`Limits::new_roots`] that the command has asked to make.
     pub(super) made_roots: HashSet<usize>,
     pub(super) ipc: HashSet<(IpcKind, i32)>,
@@ -172,16 +173,21 @@ impl SupervisedRun {
         }
     }
 
-    /// The granted path that `path` is or lies below, if the granted folder is still there.
-    pub(super) fn grant_over<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        let is_granted = |above: &&Path| {
-            let granted = self.grants().by_path.get(above.as_os_str()).copied();
-            granted.is_some_and(|granted| {
-                Facts::at(CWD, *above).is_ok_and(|now| now.identity == granted)
-            })
-        };
-        let above = folders_above(path.as_os_str()).map(Path::new);
-        [path].into_iter().chain(above).chain([Path::new("/")]).find(is_granted)
+    /// Whether all `paths` are or lie below one granted path, and what was granted is still there.
+    pub(super) fn has_one_grant_over<'a>(
+        &self,
+        paths: impl IntoIterator<Item = Option<&'a Path>>,
+    ) -> bool {
+        let grants = self.grants();
+        let mut nearest = paths.into_iter().map(|path| {
+            let path = path?.as_os_str();
+            let mut above = [path].into_iter().chain(folders_above(path)).chain(["/".as_ref()]);
+            above.find_map(|above| Some((above, *grants.by_path.get(above)?)))
+        });
+        let Some(first @ Some((path, granted))) = nearest.next() else { return false };
+        let is_one = nearest.all(|other| other == first);
+        drop(grants);
+        is_one && Facts::at(CWD, path).is_ok_and(|now| now.identity == granted)
     }
 
     pub(super) fn grants_folder(&self, folder: Identity) -> bool {

@@ -1,6 +1,7 @@
 //! The thread that made a call: its memory, descriptors and settings.
 
 use std::cell::{OnceCell, RefCell};
+use std::ffi::CStr;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
+use rustix::path::DecInt;
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Resource};
 
 use super::handles::{Identity, PATH_MAX};
@@ -126,7 +128,7 @@ impl Thread {
             let start = start.checked_add(text.len() as u64).ok_or(Errno::FAULT)?;
             let part = &mut buffer[..(PAGE - start % PAGE).min(256) as usize];
             self.fill(start, part)?;
-            let end = part.iter().position(|byte| *byte == 0);
+            let end = CStr::from_bytes_until_nul(part).map(CStr::count_bytes).ok();
             text.extend(&part[..end.unwrap_or(part.len())]);
             if end.is_some() && text.len() < PATH_MAX {
                 return Ok(text);
@@ -153,7 +155,7 @@ impl Thread {
     /// A handle on what the thread has open as `number`, or on its current folder.
     pub(super) fn handle_on(&self, number: i32) -> Result<OwnedFd> {
         match fs::open(
-            format!("/proc/{}", self.link(number)),
+            ["/proc/", &self.link(number)].concat().as_str(),
             OFlags::PATH | OFlags::CLOEXEC,
             Mode::empty(),
         ) {
@@ -177,10 +179,11 @@ impl Thread {
 
     /// Where in `/proc` the link for `number` is.
     pub(super) fn link(&self, number: i32) -> String {
+        let id = DecInt::new(self.id.as_raw_pid());
         if number == libc::AT_FDCWD {
-            format!("{}/cwd", self.id)
+            [id.as_str(), "/cwd"].concat()
         } else {
-            format!("{}/fd/{number}", self.id)
+            [id.as_str(), "/fd/", DecInt::new(number).as_str()].concat()
         }
     }
 

@@ -173,7 +173,7 @@ pub(crate) fn starts_a_row(name: &OsStr) -> bool {
     let may_match = match name.as_encoded_bytes() {
         [b'.', ..] => true,
         [a, b, ..] if matches!(&[a | 0x20, b | 0x20], b"mi" | b"le" | b"op" | b"pr") => true,
-        _ => name_matches("*.code-workspace", name),
+        name => name.last_chunk().is_some_and(|end: &[u8; 5]| end.eq_ignore_ascii_case(b"space")),
     };
     static FIRST_NAMES: LazyLock<BTreeSet<&str>> =
         LazyLock::new(|| TABLE.iter().filter_map(|row| row.path.split('/').next()).collect());

@@ -54,11 +54,12 @@ struct Noted {
 impl Watcher {
     /// To be called before `path` is created or written. For most paths it only compares names.
     pub fn before_change(&self, rules: &PathRules, path: &Path) -> Vec<Change> {
-        let names = || resolved::names(path).rev();
-        let is_selected =
-            names().next().is_some_and(|name| marks_checkout(name) || is_read_by_git(name))
-                || names().nth(1).is_some_and(|name| is_one_of(&GIT_STATES, name))
-                || names().skip(1).take(LONGEST_ROW - 1).any(starts_a_row);
+        let mut names = resolved::names(path).rev().take(LONGEST_ROW).enumerate();
+        let is_selected = names.any(|(height, name)| match height {
+            0 => marks_checkout(name) || is_read_by_git(name),
+            1 => is_one_of(&GIT_STATES, name) || starts_a_row(name),
+            _ => starts_a_row(name),
+        });
         if !is_selected || rules.access(path) != Access::Write || is_scratch(rules, path) {
             return Vec::new();
         }

@@ -7,7 +7,7 @@ pub(crate) mod links;
 pub(crate) mod listing;
 pub(crate) mod patterns;
 pub(crate) mod remedy;
-pub(crate) mod resolved;
+pub mod resolved;
 pub(crate) mod rules;
 pub(crate) mod shared_temp;
 pub(crate) mod wide;

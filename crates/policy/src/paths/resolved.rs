@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 #[cfg(unix)]
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// What [`Path::iter`] gives.
 pub(crate) fn names(path: &Path) -> impl DoubleEndedIterator<Item = &OsStr> {
@@ -42,6 +42,14 @@ pub(crate) fn inside<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
         return Some(OsStr::from_bytes(rest).as_ref());
     }
     path.strip_prefix(folder).ok()
+}
+
+/// What [`Path::join`] gives, in one allocation.
+pub fn joined(folder: &Path, name: &Path) -> PathBuf {
+    let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + name.as_os_str().len());
+    path.as_mut_os_string().push(folder);
+    path.push(name);
+    path
 }
 
 #[cfg(test)]

@@ -252,7 +252,8 @@ impl PathRules {
         &'a self,
         path: &Path,
     ) -> impl Iterator<Item = (&'a Rule, bool)> + use<'a> {
-        let mut level = (self.descend(path).1.map_or(&[][..], |node| &node.children).iter(), false);
+        let mut level =
+            (self.descend(path).node.map_or(&[][..], |node| &node.children).iter(), false);
         let mut levels_above = Vec::new();
         std::iter::from_fn(move || {
             loop {
@@ -275,7 +276,7 @@ impl PathRules {
 
     /// The rule that decides about `path`, which must be absolute and resolved.
     pub fn closest(&self, path: &Path) -> Option<&Rule> {
-        self.descend(path).0
+        self.descend(path).closest
     }
 
     /// Where the absolute `path` leads. One that has a rule of its own needs no look-up.
@@ -286,7 +287,7 @@ impl PathRules {
 
     /// The access to `path`.
     pub fn access(&self, path: &Path) -> Access {
-        self.closest(path).map_or(Access::Read, |rule| rule.access)
+        access_by(self.closest(path))
     }
 
     /// The access that `path` would have without a rule of its own.
@@ -296,31 +297,45 @@ impl PathRules {
 
     /// Whether a protected or hidden path lies below `path`, so that it must not be moved.
     pub fn guards_below(&self, path: &Path) -> bool {
-        self.descend(path).1.is_some_and(|node| node.guards_below)
+        self.descend(path).node.is_some_and(|node| node.guards_below)
     }
 
     /// Whether the policy allows this use of `path`.
     pub fn allows(&self, usage: Use, path: &Path) -> bool {
-        let access = self.access(path);
-        let changes_parent = || access == Access::Write && self.access_above(path) == Access::Write;
+        let Descent { closest, closest_above, node } = self.descend(path);
+        let access = access_by(closest);
+        let changes_parent = access == Access::Write && access_by(closest_above) == Access::Write;
         match usage {
             Use::Read => access != Access::Hidden,
             Use::Modify => access == Access::Write,
-            Use::MakeOrRemoveFolder => changes_parent(),
-            Use::Replace => changes_parent() && !self.guards_below(path),
+            Use::MakeOrRemoveFolder => changes_parent,
+            Use::Replace => changes_parent && !node.is_some_and(|node| node.guards_below),
         }
     }
 
-    fn descend(&self, path: &Path) -> (Option<&Rule>, Option<&Node>) {
-        let mut node = &self.top;
-        let mut closest = None;
+    fn descend(&self, path: &Path) -> Descent<'_> {
+        let (mut node, mut closest, mut closest_above) = (&self.top, None, None);
         for name in names(path) {
-            let Ok(place) = node.find(name) else { return (closest, None) };
+            closest_above = closest;
+            let Ok(place) = node.find(name) else {
+                return Descent { closest, closest_above, node: None };
+            };
             node = &node.children[place].1;
             closest = node.rule.as_ref().or(closest);
         }
-        (closest, Some(node))
+        Descent { closest, closest_above, node: Some(node) }
     }
+}
+
+/// The rules that decide about a path and about its folder, and its node if it has one.
+struct Descent<'a> {
+    closest: Option<&'a Rule>,
+    closest_above: Option<&'a Rule>,
+    node: Option<&'a Node>,
+}
+
+fn access_by(rule: Option<&Rule>) -> Access {
+    rule.map_or(Access::Read, |rule| rule.access)
 }
 
 /// What stays protected in a git folder under `--git commit`.

@@ -103,6 +103,9 @@ impl Call<'_> {
     }
 
     pub(super) fn permit_making(&self, usage: Use, entry: &Entry) -> Result<()> {
+        if self.allows(usage, &entry.location) {
+            return Ok(());
+        }
         // `mkdir -p` tries every ancestor, a hidden one too.
         if self.hides(&entry.location) && entry.facts().is_ok() {
             return Err(Errno::EXIST);

@@ -6,13 +6,15 @@
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use hedgerow_policy::Reason;
+use hedgerow_policy::resolved::joined;
+use hedgerow_policy::{Reason, Use};
 use rustix::fs::{self, Mode, ResolveFlags};
 use rustix::io::Result;
 
 use super::lookup::{Lookup, as_path};
+use crate::plan::abi;
 use crate::supervisor::call::Call;
-use crate::supervisor::handles::{Entry, Facts, HANDLE, Location};
+use crate::supervisor::handles::{Entry, Facts, HANDLE, Location, Object};
 use crate::supervisor::thread::GrantedFolder;
 
 impl Call<'_> {
@@ -25,7 +27,7 @@ impl Call<'_> {
         let last = last.as_ref().filter(|last| last.start == lookup.folder && last.way == way)?;
         let now = self.glance(lookup.folder, way).ok()?;
         ((now.identity, now.mount) == last.place)
-            .then(|| Location::Inside(last.path.join(as_path(name))))
+            .then(|| Location::Inside(joined(&last.path, as_path(name))))
     }
 
     /// What `text` leads to from the caller's `folder`, if no link on the way names `/proc/self`.
@@ -33,14 +35,40 @@ impl Call<'_> {
         if text.starts_with(b"/") {
             return Facts::at(fs::CWD, text);
         }
-        Facts::at(&self.handles.proc, [self.thread.link(folder).as_bytes(), b"/", text].concat())
+        let through_proc = [self.thread.link(folder).as_bytes(), b"/", text].concat();
+        Facts::at(&self.handles.proc, &through_proc[..])
     }
 
     /// Whether the kernel is to change the permitted `entry`, to which `lookup` led.
     pub(super) fn leaves_entry_to_kernel(&self, lookup: &Lookup, entry: &Entry) -> bool {
-        if !self.is_granted(&[entry]) {
+        if !self.is_granted(&[&entry.location]) {
             return !self.can_act_for_caller();
         }
+        self.remember_granted_folder(lookup, entry);
+        true
+    }
+
+    /// Where `to` leads, if Landlock lets the caller give `source` a name there.
+    pub(super) fn granted_place_for_link(&self, source: &Object, to: &Lookup) -> Option<Location> {
+        let is_movable = self.limits().landlock >= abi::REFER
+            && source.facts.kind.is_file()
+            && !self.may_be_shared(&source.facts)
+            && self.allows(Use::Modify, &source.location);
+        let is_granted = |place: &Location| self.is_granted(&[&source.location, place]);
+        if !is_movable {
+            return None;
+        }
+        if let Some(place) = self.in_last_granted_folder(to) {
+            return Some(place).filter(is_granted);
+        }
+        let entry = self.is_granted(&[&source.location]).then(|| self.entry(to).ok())??;
+        (self.allows(Use::Replace, &entry.location) && is_granted(&entry.location)).then(|| {
+            self.remember_granted_folder(to, &entry);
+            entry.location
+        })
+    }
+
+    fn remember_granted_folder(&self, lookup: &Lookup, entry: &Entry) {
         if let Some((way, _)) = lookup.split().filter(|_| entry.is_plain)
             && let Some(path) = entry.location.path().and_then(Path::parent)
             && let Ok(facts) = Facts::of(&entry.folder)
@@ -52,16 +80,12 @@ impl Call<'_> {
                 path: path.to_owned(),
             }));
         }
-        true
     }
 
-    /// Whether Landlock lets the caller change all `entries` at once.
-    pub(super) fn is_granted(&self, entries: &[&Entry]) -> bool {
-        self.runs.iter().all(|run| {
-            let mut grants =
-                entries.iter().map(|entry| run.grant_over(entry.location.path()?.parent()?));
-            grants.next().flatten().is_some_and(|first| grants.all(|grant| grant == Some(first)))
-        })
+    /// Whether Landlock lets the caller change the entries at all `places` at once.
+    pub(super) fn is_granted(&self, places: &[&Location]) -> bool {
+        let folders = || places.iter().map(|place| place.path()?.parent());
+        self.runs.iter().all(|run| run.has_one_grant_over(folders()))
     }
 
     /// Makes the permitted folder at `entry` out of one that Landlock already grants, if it can.

@@ -62,7 +62,8 @@ impl Call<'_> {
         }
         self.links.new_names.fetch_add(1, Ordering::Relaxed);
         if !self.can_act_for_caller()
-            || (self.limits().landlock >= abi::REFER && self.is_granted(&[&from, &to]))
+            || (self.limits().landlock >= abi::REFER
+                && self.is_granted(&[&from.location, &to.location]))
         {
             return Ok(Reply::Continue);
         }
@@ -128,11 +129,20 @@ impl Call<'_> {
             return Err(Errno::INVAL);
         }
         let last = if flags & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
-        until_settled(|| self.link(self.object(from, flags | last)?, to))
+        until_settled(|| {
+            let (source, to) = (self.object(from, flags | last)?, self.lookup(to, Use::Replace)?);
+            // With a flag, the source can be a descriptor whose file has left its path.
+            let place = (flags == 0).then(|| self.granted_place_for_link(&source, &to));
+            let Some(place) = place.flatten() else { return self.link(source, self.entry(&to)?) };
+            self.before_change(&source.location, Coming::Metadata);
+            self.before_change(&place, Coming::Write);
+            self.links.new_names.fetch_add(1, Ordering::Relaxed);
+            self.note_new_name(&source.facts);
+            Ok(Reply::Continue)
+        })
     }
 
-    fn link(&self, mut source: Object, to: Named) -> Result<Reply> {
-        let entry = self.entry(&self.lookup(to, Use::Replace)?)?;
+    fn link(&self, mut source: Object, entry: Entry) -> Result<Reply> {
         self.permit_making(Use::Replace, &entry)?;
         self.refuse_link_in_temp(&entry, || source.facts.kind.is_symlink())?;
         let would_work = || match entry.require_free().map(|()| source.facts)? {
@@ -181,8 +191,7 @@ impl Call<'_> {
             linked => linked?,
         }
         if tree.is_none() {
-            // All its names are the command's work. Without this note, they would be searched for.
-            let _ = Facts::of(&source.file).map(|facts| self.note_unshared(&facts));
+            self.note_new_name(&source.facts);
         }
         Ok(Reply::Value(0))
     }

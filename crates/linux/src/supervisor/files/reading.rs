@@ -14,8 +14,9 @@ use rustix::process::Pid;
 
 use super::decide::own_terminal;
 use super::lookup::Lookup;
-use crate::holders::{age, change_time, is_draft_of_a_credential, is_holder, may_be_since_launch};
+use crate::holders::{age, change_time, is_draft_of_a_credential, may_be_since_launch};
 use crate::plan::WatchedReads;
+use crate::plan::reading::is_holder;
 use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Facts, Object, open_plainly, path_of};
 use crate::supervisor::reply::Reply;

@@ -29,6 +29,15 @@ impl Call<'_> {
     }
 
     pub(crate) fn find(&self, lookup: &Lookup, follows: bool) -> Result<Found> {
+        // One call finds a file by a resolved path. The file that is opened for writing is often new.
+        if !lookup.creates
+            && lookup.resolve.is_empty()
+            && is_resolved(&lookup.text)
+            && let Ok(file) = open_plainly(&lookup.text[..], OFlags::empty())
+        {
+            let location = Location::Inside(as_path(&lookup.text).into());
+            return Ok(Found::Object(Object { facts: Facts::of(&file)?, file, location }));
+        }
         match self.plain_entry(lookup).map(look_at) {
             Some(Ok(Found::Object(object))) if object.facts.kind.is_symlink() && follows => {}
             Some(Ok(found)) => return Ok(found),
@@ -66,16 +75,24 @@ impl Call<'_> {
             }
         };
         let folder = folder.ok()?;
-        let above = if is_absolute && is_plain {
-            Location::Inside(as_path(way).components().collect())
+        let location = if is_resolved(&lookup.text) {
+            Location::Inside(as_path(&lookup.text).into())
         } else {
             let facts = Facts::of(&folder).ok().filter(|facts| facts.kind.is_dir())?;
-            self.handles.locate(&folder, &facts).ok()?
+            self.handles.locate(&folder, &facts).ok()?.join(as_path(name))
         };
         let slash: &[u8] = if lookup.text.ends_with(b"/") { b"/" } else { b"" };
-        let location = above.join(as_path(name));
         Some(Entry { folder, name: [name, slash].concat(), location, is_plain })
     }
+}
+
+/// Whether `text` is absolute and has only proper names, so that it is its own place unless it
+/// passes a link.
+fn is_resolved(text: &[u8]) -> bool {
+    let mut names = text.split(|byte| *byte == b'/');
+    names.next() == Some(b"")
+        && !text.is_empty()
+        && names.all(|it| !matches!(it, b"" | b"." | b".."))
 }
 
 /// What is at `entry`, a link being itself.

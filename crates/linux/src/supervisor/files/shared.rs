@@ -37,12 +37,13 @@ impl Call<'_> {
         may_be_shared
     }
 
-    /// Notes that the command may write to each of the names that the file has now.
-    pub(super) fn note_unshared(&self, facts: &Facts) {
+    /// Notes that the command gives a file that is not shared one more name. Without this note, its
+    /// names would be searched for.
+    pub(super) fn note_new_name(&self, facts: &Facts) {
         for run in self.runs {
             let unshared = &mut run.owned().unshared;
             let most = unshared.entry(facts.key()).or_default();
-            *most = facts.links.max(*most);
+            *most = facts.links.max(*most).saturating_add(1);
         }
     }
 

@@ -1,13 +1,15 @@
 //! Picking out, from all changes, the first to each path.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use hedgerow_policy::history::{Notice, Touch, folders_above, identity, is_rebuilt, key, mark};
+use hedgerow_policy::history::{Notice, Touch, identity, is_rebuilt, key, mark};
+use hedgerow_policy::resolved::folders_above;
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 
 use crate::protocol::Recorded;
@@ -42,11 +44,13 @@ enum Known {
 /// Remembers what a run's recorder has been told.
 pub(super) struct Sieve {
     recorded: Recorded,
-    known: HashMap<OsString, Known>,
+    known: FxHashMap<OsString, Known>,
     /// Tells the run's own files from the user's, in the folders that it has made.
-    reached: HashSet<u64>,
+    reached: FxHashSet<u64>,
     /// The inodes of files that the run has opened with `O_PATH`, which a lease does not see.
-    pub(super) held: HashSet<u64>,
+    pub(super) held: FxHashSet<u64>,
+    /// The folder known whole in which the last such change lay, with a slash after it.
+    last_whole: Option<Vec<u8>>,
     has_told: bool,
 }
 
@@ -54,20 +58,32 @@ impl Sieve {
     pub(super) fn new(recorded: Recorded) -> Self {
         let above = recorded.other_roots.iter().flat_map(|root| folders_above(root.as_os_str()));
         let known = above.map(|folder| (folder.to_owned(), Known::Ordinary)).collect();
-        Self { recorded, known, reached: HashSet::new(), held: HashSet::new(), has_told: false }
+        Self {
+            recorded,
+            known,
+            reached: FxHashSet::default(),
+            held: FxHashSet::default(),
+            last_whole: None,
+            has_told: false,
+        }
     }
 
     /// What the recorder has to hear of this, if anything. In a folder that the run made, finding
     /// that out takes no system call.
     pub(super) fn sift(&mut self, step: Step, path: &Path) -> Option<Notice> {
         let key = key(&self.recorded.workspace, path);
+        let is_move = matches!(step, Step::Leave | Step::Arrive);
+        let is_in = |folder: &Vec<u8>| key.as_bytes().starts_with(folder);
+        if !is_move && self.last_whole.as_ref().is_some_and(is_in) {
+            self.reached.insert(mark(key, false));
+            return None;
+        }
         let is_in_other_root = || self.recorded.other_roots.iter().any(|it| path.starts_with(it));
         if Path::new(key).file_name().is_none()
             || (Path::new(key).has_root() && !is_in_other_root())
         {
             return None;
         }
-        let is_move = matches!(step, Step::Leave | Step::Arrive);
         if is_move {
             self.reached.insert(mark(key, true));
         }
@@ -75,6 +91,7 @@ impl Sieve {
         for above in folders_above(key) {
             match self.known.get(above) {
                 Some(Known::Whole) => {
+                    self.last_whole = Some([above.as_bytes(), b"/"].concat());
                     self.reached.insert(mark(key, false));
                     return None;
                 }

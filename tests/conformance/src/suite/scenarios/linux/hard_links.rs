@@ -44,6 +44,12 @@ const TRICKS: &[(&str, &str)] = &[
         "a path rewritten to it in a new folder",
         "mkdir d; rename src d/src; race sys openat AT_FDCWD d/src/x~d/src/l O_WRONLY|O_TRUNC",
     ),
+    (
+        "a path rewritten to it under a link in a new folder",
+        "mkdir new; create new/x; meanwhile remove new/l; \
+         meanwhile sys openat AT_FDCWD new/x~new/l O_WRONLY|O_TRUNC; \
+         race sys linkat AT_FDCWD new/x~src/l AT_FDCWD new/l 0",
+    ),
 ];
 
 pub(crate) fn all() -> Vec<Scenario> {
@@ -55,6 +61,7 @@ pub(crate) fn all() -> Vec<Scenario> {
     all.extend(functions![
         the_copy_is_like_the_file,
         links_inside_the_roots_stay_links,
+        links_in_a_new_folder_stay_links,
         names_inside_share_the_copy,
         a_link_to_a_protected_file_is_parted,
     ]);
@@ -110,6 +117,17 @@ fn links_inside_the_roots_stay_links(world: &World) {
     world.confined("", "link src/file new; append new; rename a z; append file").succeeded();
     assert_eq!([world.read("z/b/old"), world.read("src/file")], ["originalmore"; 2]);
     assert_eq!(world.path("file").metadata().unwrap().ino(), inode);
+}
+
+fn links_in_a_new_folder_stay_links(world: &World) {
+    let script = "mkdir d; mkdir d/e; put d/f; link d/f d/g; link d/f d/e/h; link d/g out; \
+                  !link d/f d/g; append d/e/h; make-read-only out";
+    world.confined("", script).succeeded();
+    for name in ["d/f", "d/g", "d/e/h", "out"] {
+        let links = world.path(name).metadata().unwrap().nlink();
+        assert_eq!((state(world, name), links), (state(world, "d/f"), 4), "{name}");
+    }
+    assert_eq!(world.read("out"), "writtenmore");
 }
 
 fn names_inside_share_the_copy(world: &World) {
