@@ -91,6 +91,19 @@ fn overlapping_runs_are_undone_together() {
 }
 
 #[test]
+fn what_one_run_deletes_and_another_makes_again_as_the_first_ends_stays() {
+    for way in WAYS[..2].repeat(5) {
+        let home = Home::new();
+        home.ok(&format!(
+            "ln -s first link
+            hedgerow run {way} --timeout 5m -- sh -c 'rm link; echo; until test -L link; do :; done' |
+                (read; hedgerow run {way} -- sh -c 'ln -s first link; sleep 0.1'; cat)
+            hedgerow undo --since 1h --force || true; test -L link"
+        ));
+    }
+}
+
+#[test]
 fn files_that_one_run_deletes_while_another_overwrites_them_come_back() {
     for way in WAYS[..2].iter().filter(|_| have("python3")) {
         let home = Home::new();
@@ -130,7 +143,7 @@ import os, sys
 handle = os.open("f", os.O_PATH)
 if sys.argv[1:]: os.unlink("f")
 else:
-    print(flush=True)
+    os.link("f", "passing"); os.unlink("passing"); print(flush=True)
     while os.path.exists("f"): pass
 path, results = f"/proc/self/fd/{handle}", [os.fstat(handle).st_nlink]
 for change in [lambda: os.write(os.open(path, os.O_WRONLY), b"later"), lambda: os.truncate(path, 2),
@@ -146,10 +159,11 @@ print(results)
         let confined = home.ok(&format!("hedgerow run {way} -- {holder} deletes; {undo}"));
         assert_eq!(confined, bare + "first\n");
         let overlapping = format!(
-            "hedgerow run {way} --timeout 5m -- {holder} | (read; hedgerow run {way} rm f; cat >&2)
+            "hedgerow run {way} --timeout 5m -- {holder} | (read; hedgerow run {way} rm f; cat)
             {undo}; ls"
         );
-        assert_eq!(home.ok(&overlapping), "first\nf\n");
+        let gone = ["'No such file or directory'"; 4].join(", ");
+        assert_eq!(home.ok(&overlapping), format!("[1, {gone}]\nfirst\nf\n"));
     }
 }
 

@@ -173,21 +173,16 @@ impl SupervisedRun {
         }
     }
 
-    /// Whether all `paths` are or lie below one granted path, and what was granted is still there.
-    pub(super) fn has_one_grant_over<'a>(
-        &self,
-        paths: impl IntoIterator<Item = Option<&'a Path>>,
-    ) -> bool {
-        let grants = self.grants();
-        let mut nearest = paths.into_iter().map(|path| {
-            let path = path?.as_os_str();
-            let mut above = [path].into_iter().chain(folders_above(path)).chain(["/".as_ref()]);
-            above.find_map(|above| Some((above, *grants.by_path.get(above)?)))
-        });
-        let Some(first @ Some((path, granted))) = nearest.next() else { return false };
-        let is_one = nearest.all(|other| other == first);
-        drop(grants);
-        is_one && Facts::at(CWD, path).is_ok_and(|now| now.identity == granted)
+    /// The granted path that `path` is or lies below, if the granted folder is still there.
+    pub(super) fn grant_over<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let is_granted = |above: &&Path| {
+            let granted = self.grants().by_path.get(above.as_os_str()).copied();
+            granted.is_some_and(|granted| {
+                Facts::at(CWD, *above).is_ok_and(|now| now.identity == granted)
+            })
+        };
+        let above = folders_above(path.as_os_str()).map(Path::new);
+        [path].into_iter().chain(above).chain([Path::new("/")]).find(is_granted)
     }
 
     pub(super) fn grants_folder(&self, folder: Identity) -> bool {

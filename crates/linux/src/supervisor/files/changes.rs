@@ -38,9 +38,9 @@ impl Call<'_> {
                 Coming::Removal => Step::Remove,
                 Coming::MoveTo(_) => Step::Leave,
             };
-            journal.before(step, path);
+            journal.before(step, path, self.links);
             if let Coming::MoveTo(Location::Inside(to)) = coming {
-                journal.before(Step::Arrive, to);
+                journal.before(Step::Arrive, to, self.links);
             }
         }
         let rules = &run.limits().rules;
@@ -62,10 +62,11 @@ impl Call<'_> {
             return Ok(());
         }
         self.look_again_for(facts)?;
-        if self.handles.has_lost_its_name(file) {
-            self.links.suspects().insert(facts.key());
-        }
-        Ok(())
+        let is_held = self.links.held().contains(&facts.identity.inode);
+        let is_gone = is_held
+            && self.handles.has_lost_its_name(file)
+            && self.names_among(&self.likely_names(facts, None), facts).is_empty();
+        if is_gone { Err(Errno::NOENT) } else { Ok(()) }
     }
 
     /// Has [`until_settled`] start again, since the file has left its path. If the call has found

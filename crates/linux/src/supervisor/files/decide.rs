@@ -75,7 +75,7 @@ impl Call<'_> {
             matches!(location, Location::Nowhere)
                 || lets_open(run, location, Some(facts))
                 // A granted folder may have taken the path that a deleted file once had.
-                || (facts.links > 0 && run.has_one_grant_over([location.path()]))
+                || (facts.links > 0 && location.path().and_then(|it| run.grant_over(it)).is_some())
         };
         !self.can_act_for_caller() || self.runs.iter().all(|run| is_granted(run))
     }

@@ -72,6 +72,7 @@ impl Call<'_> {
         let coming = if is_sure { Coming::Removal } else { Coming::UnsureRemoval };
         if let Some(location) = self.in_last_granted_folder(&lookup) {
             self.before_change(&location, coming);
+            self.note_lost_name(|| self.glance(lookup.folder, &lookup.text));
             return Ok(Reply::Continue);
         }
         let entry = self.entry(&lookup)?;
@@ -82,6 +83,7 @@ impl Call<'_> {
             _ => Ok(()),
         })?;
         self.before_change(&entry.location, coming);
+        self.note_lost_name(|| entry.facts());
         if self.leaves_entry_to_kernel(&lookup, &entry) {
             return Ok(Reply::Continue);
         }

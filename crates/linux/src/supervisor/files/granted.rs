@@ -9,7 +9,7 @@ use std::path::Path;
 use hedgerow_policy::resolved::joined;
 use hedgerow_policy::{Reason, Use};
 use rustix::fs::{self, Mode, ResolveFlags};
-use rustix::io::Result;
+use rustix::io::{Errno, Result};
 
 use super::lookup::{Lookup, as_path};
 use crate::plan::abi;
@@ -48,7 +48,7 @@ impl Call<'_> {
         true
     }
 
-    /// Where `to` leads, if Landlock lets the caller give `source` a name there.
+    /// Where `to` leads, if that is free and Landlock lets the caller give `source` a name there.
     pub(super) fn granted_place_for_link(&self, source: &Object, to: &Lookup) -> Option<Location> {
         let is_movable = self.limits().landlock >= abi::REFER
             && source.facts.kind.is_file()
@@ -59,10 +59,12 @@ impl Call<'_> {
             return None;
         }
         if let Some(place) = self.in_last_granted_folder(to) {
-            return Some(place).filter(is_granted);
+            let is_free = self.glance(to.folder, &to.text).is_err_and(|it| it == Errno::NOENT);
+            return Some(place).filter(|place| is_free && is_granted(place));
         }
         let entry = self.is_granted(&[&source.location]).then(|| self.entry(to).ok())??;
-        (self.allows(Use::Replace, &entry.location) && is_granted(&entry.location)).then(|| {
+        let is_open = self.allows(Use::Replace, &entry.location) && is_granted(&entry.location);
+        (is_open && entry.facts().is_err_and(|it| it == Errno::NOENT)).then(|| {
             self.remember_granted_folder(to, &entry);
             entry.location
         })
@@ -84,8 +86,11 @@ impl Call<'_> {
 
     /// Whether Landlock lets the caller change the entries at all `places` at once.
     pub(super) fn is_granted(&self, places: &[&Location]) -> bool {
-        let folders = || places.iter().map(|place| place.path()?.parent());
-        self.runs.iter().all(|run| run.has_one_grant_over(folders()))
+        self.runs.iter().all(|run| {
+            let mut folders = places.iter().map(|place| place.path()?.parent());
+            let grant = folders.next().flatten().and_then(|first| run.grant_over(first));
+            grant.is_some_and(|grant| folders.all(|it| it.is_some_and(|it| it.starts_with(grant))))
+        })
     }
 
     /// Makes the permitted folder at `entry` out of one that Landlock already grants, if it can.

@@ -60,6 +60,9 @@ impl Call<'_> {
             self.refuse_link_in_temp(to, || from.facts().is_ok_and(|it| it.kind.is_symlink()))?;
             self.before_change(&from.location, Coming::MoveTo(&to.location));
         }
+        if flags.is_empty() {
+            self.note_lost_name(|| to.facts());
+        }
         self.links.new_names.fetch_add(1, Ordering::Relaxed);
         if !self.can_act_for_caller()
             || (self.limits().landlock >= abi::REFER
@@ -137,7 +140,7 @@ impl Call<'_> {
             self.before_change(&source.location, Coming::Metadata);
             self.before_change(&place, Coming::Write);
             self.links.new_names.fetch_add(1, Ordering::Relaxed);
-            self.note_new_name(&source.facts);
+            self.note_unshared(source.facts.key(), source.facts.links.saturating_add(1));
             Ok(Reply::Continue)
         })
     }
@@ -191,7 +194,7 @@ impl Call<'_> {
             linked => linked?,
         }
         if tree.is_none() {
-            self.note_new_name(&source.facts);
+            let _ = Facts::of(&source.file).map(|it| self.note_unshared(it.key(), it.links));
         }
         Ok(Reply::Value(0))
     }

@@ -94,12 +94,11 @@ impl Call<'_> {
     }
 
     fn note_handle(&self, at: Named, flags: OFlags, resolve: ResolveFlags) {
-        if let Some(journal) = &self.runs[0].journal
-            && !flags.contains(OFlags::DIRECTORY)
+        if !flags.contains(OFlags::DIRECTORY)
             && let Ok(lookup) = self.lookup(at, Use::Read).map(|it| Lookup { resolve, ..it })
             && let Ok(Found::Object(object)) = self.find(&lookup, !flags.contains(OFlags::NOFOLLOW))
         {
-            journal.note_handle_on(object.facts.identity.inode);
+            self.links.held().insert(object.facts.identity.inode);
         }
     }
 

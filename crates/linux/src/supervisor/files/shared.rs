@@ -11,9 +11,10 @@ use std::sync::atomic::Ordering;
 
 use hedgerow_policy::{Access, Use};
 use rustix::fs::OFlags;
+use rustix::io::Result;
 
 use crate::supervisor::call::Call;
-use crate::supervisor::handles::{Entry, Facts, Location, open_plainly};
+use crate::supervisor::handles::{Entry, Facts, FileKey, Location, open_plainly};
 
 impl Call<'_> {
     /// False if the file is surely not shared, which costs no system call.
@@ -37,13 +38,24 @@ impl Call<'_> {
         may_be_shared
     }
 
-    /// Notes that the command gives a file that is not shared one more name. Without this note, its
-    /// names would be searched for.
-    pub(super) fn note_new_name(&self, facts: &Facts) {
+    /// Notes that the command may write to each of the `names` that the file has, or is about to.
+    /// Without this note, they would be searched for.
+    pub(super) fn note_unshared(&self, file: FileKey, names: u32) {
         for run in self.runs {
             let unshared = &mut run.owned().unshared;
-            let most = unshared.entry(facts.key()).or_default();
-            *most = facts.links.max(*most).saturating_add(1);
+            let most = unshared.entry(file).or_default();
+            *most = names.max(*most);
+        }
+    }
+
+    /// Notes that a file is about to lose a name, so that no later one passes for it.
+    pub(super) fn note_lost_name(&self, file: impl FnOnce() -> Result<Facts>) {
+        let is_any_noted = self.runs.iter().any(|run| !run.owned().unshared.is_empty());
+        let Some(Ok(facts)) = is_any_noted.then(file) else { return };
+        for run in self.runs {
+            if let Some(most) = run.owned().unshared.get_mut(&facts.key()) {
+                *most = facts.links.min(*most).saturating_sub(1);
+            }
         }
     }
 

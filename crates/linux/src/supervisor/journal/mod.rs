@@ -15,6 +15,7 @@ use rustix::io::{Result, retry_on_intr};
 
 use self::sieve::Sieve;
 pub(super) use self::sieve::Step;
+use super::links::Links;
 use crate::protocol::{Caller, Event, Recorded};
 use crate::sys::signals;
 
@@ -47,11 +48,12 @@ impl Journal {
     }
 
     /// Returns once `path` may be changed.
-    pub(super) fn before(&self, step: Step, path: &Path) {
+    pub(super) fn before(&self, step: Step, path: &Path, links: &Links) {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = self.state();
-        let Some(notice) = state.sieve.sift(step, path) else { return };
-        let can_wait = matches!(notice, Notice::New(_));
+        let Some(notice) = state.sieve.sift(step, path, links) else { return };
+        // The first notice opens the run's record, which tells overlapping runs that they have company.
+        let can_wait = matches!(notice, Notice::New(_)) && state.has_sent_receipts;
         state.untold.push(notice);
         if can_wait {
             if state.due.is_none() {
@@ -68,11 +70,6 @@ impl Journal {
         drop(state);
         // Reading a counter of this process's own cannot fail.
         let _ = retry_on_intr(|| rustix::io::read(&self.receipts, &mut [0; 8]));
-    }
-
-    /// Keeps the file `inode` from being linked into the history, which its holder would notice.
-    pub(super) fn note_handle_on(&self, inode: u64) {
-        self.state().sieve.held.insert(inode);
     }
 
     /// Tells what is due, and says how long until more is.

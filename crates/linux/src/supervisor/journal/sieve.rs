@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 
 use crate::protocol::Recorded;
+use crate::supervisor::links::Links;
 use crate::sys::descriptors::is_open_nowhere_else;
 
 /// What a call is about to do to a path.
@@ -47,8 +48,6 @@ pub(super) struct Sieve {
     known: FxHashMap<OsString, Known>,
     /// Tells the run's own files from the user's, in the folders that it has made.
     reached: FxHashSet<u64>,
-    /// The inodes of files that the run has opened with `O_PATH`, which a lease does not see.
-    pub(super) held: FxHashSet<u64>,
     /// The folder known whole in which the last such change lay, with a slash after it.
     last_whole: Option<Vec<u8>>,
     has_told: bool,
@@ -58,19 +57,12 @@ impl Sieve {
     pub(super) fn new(recorded: Recorded) -> Self {
         let above = recorded.other_roots.iter().flat_map(|root| folders_above(root.as_os_str()));
         let known = above.map(|folder| (folder.to_owned(), Known::Ordinary)).collect();
-        Self {
-            recorded,
-            known,
-            reached: FxHashSet::default(),
-            held: FxHashSet::default(),
-            last_whole: None,
-            has_told: false,
-        }
+        Self { recorded, known, reached: FxHashSet::default(), last_whole: None, has_told: false }
     }
 
     /// What the recorder has to hear of this, if anything. In a folder that the run made, finding
     /// that out takes no system call.
-    pub(super) fn sift(&mut self, step: Step, path: &Path) -> Option<Notice> {
+    pub(super) fn sift(&mut self, step: Step, path: &Path, links: &Links) -> Option<Notice> {
         let key = key(&self.recorded.workspace, path);
         let is_move = matches!(step, Step::Leave | Step::Arrive);
         let is_in = |folder: &Vec<u8>| key.as_bytes().starts_with(folder);
@@ -123,8 +115,9 @@ impl Sieve {
             }
             (Ok(found), _) if found.is_dir() => (Known::Told, existing(Touch::Change)),
             (Ok(found), Step::Remove) => {
-                let may_link =
-                    self.recorded.may_link && found.is_file() && !self.held.contains(&found.ino());
+                let may_link = self.recorded.may_link
+                    && found.is_file()
+                    && !links.held().contains(&found.ino());
                 let unused = may_link.then(|| unused(path));
                 (
                     Known::Whole,

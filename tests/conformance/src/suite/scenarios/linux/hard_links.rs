@@ -62,6 +62,7 @@ pub(crate) fn all() -> Vec<Scenario> {
         the_copy_is_like_the_file,
         links_inside_the_roots_stay_links,
         links_in_a_new_folder_stay_links,
+        a_link_that_the_user_makes_meanwhile_is_parted,
         names_inside_share_the_copy,
         a_link_to_a_protected_file_is_parted,
     ]);
@@ -128,6 +129,34 @@ fn links_in_a_new_folder_stay_links(world: &World) {
         assert_eq!((state(world, name), links), (state(world, "d/f"), 4), "{name}");
     }
     assert_eq!(world.read("out"), "writtenmore");
+}
+
+/// None of the names that the command has tried or had for the file counts as the user's link.
+fn a_link_that_the_user_makes_meanwhile_is_parted(world: &World) {
+    require_supervisor();
+    let pasts = [
+        "put X/g; !link X/f X/g",
+        "link X/f X/g; remove X/g",
+        "link X/f X/g; put X/h; rename X/h X/g",
+    ];
+    let folders = ["src/0", "src/1", "src/2", "new/0", "new/1", "new/2"];
+    world.prepare("put src/0/f; put src/1/f; put src/2/f");
+    let each = |script: &dyn Fn(&str, &str) -> String| {
+        String::from_iter(
+            folders.iter().zip(pasts.iter().cycle()).map(|(it, past)| script(it, past)),
+        )
+    };
+    let before = each(&|folder, past| format!("put {folder}/f; {}; ", past.replace('X', folder)));
+    let after = each(&|folder, _| format!("; append {folder}/f"));
+    let running = world.start("", &format!("{before}write up; await go{after}"));
+    world.await_file("up");
+    let outside = |folder: &str| format!("../outside/{}", folder.replace('/', "-"));
+    world.prepare(&(each(&|it, _| format!("link {it}/f {}; ", outside(it))) + "write go"));
+    running.finish().succeeded();
+    for folder in folders {
+        let contents = [world.read(&format!("{folder}/f")), world.read(&outside(folder))];
+        assert_eq!(contents, ["writtenmore", "written"], "{folder}");
+    }
 }
 
 fn names_inside_share_the_copy(world: &World) {
