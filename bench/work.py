@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("hedgerow", type=Path)
     parser.add_argument("--only", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--under", nargs="+", choices=[*usual, "unsupervised"], default=usual)
-    parser.add_argument("--rounds", type=int, help="by default 5 to 15, depending on the work")
+    parser.add_argument("--rounds", type=int, help="by default 5 to 21, depending on the work")
     parser.add_argument("--downloads", type=Path, default=DOWNLOADS)
     options = parser.parse_args()
     hedgerow, downloads = options.hedgerow.resolve(), options.downloads.resolve()

@@ -98,15 +98,15 @@ UV_INSTALL = (
 )
 WORKLOADS = {
     "unpack": Workload(
-        "Unpacking 10,000 empty files", "mkdir out && tar xf in/empty.tar -C out", empty_files, 11
+        "Unpacking 10,000 empty files", "mkdir out && tar xf in/empty.tar -C out", empty_files, 21
     ),
     "checkout": Workload(
         "`git checkout`",
         "mkdir out && GIT_INDEX_FILE=$PWD/out/index git checkout -q HEAD -- out",
         packed_commit,
-        7,
+        21,
     ),
-    "uv": Workload("`uv pip install`", UV_INSTALL, wheels, 9),
+    "uv": Workload("`uv pip install`", UV_INSTALL, wheels, 15),
     "uv-copies": Workload("The same, copying", f"{UV_INSTALL} --link-mode copy", wheels, 5),
     "npm": Workload(
         "`npm ci`",
@@ -115,7 +115,7 @@ WORKLOADS = {
         npm_cache,
         5,
     ),
-    "compile": Workload("Compiling", "mkdir out && make -sf in/Makefile", c_sources, 9),
+    "compile": Workload("Compiling", "mkdir out && make -sf in/Makefile", c_sources, 21),
     "read": Workload("Reading a large tree", "grep -rc Hedgerow in; [ $? = 1 ]", node_modules, 15),
     "script": Workload(
         "A shell script",
