@@ -70,9 +70,10 @@ impl Call<'_> {
         let lookup = self.lookup(at, usage)?;
         let is_sure = flags == 0 && !lookup.text.ends_with(b"/") && !self.is_restricted;
         let coming = if is_sure { Coming::Removal } else { Coming::UnsureRemoval };
-        if let Some(location) = self.in_last_granted_folder(&lookup) {
+        if let Some(location) = self.in_last_granted_folder(&lookup)
+            && self.counted(|| self.glance(lookup.folder, &lookup.text)).is_none()
+        {
             self.before_change(&location, coming);
-            self.note_lost_name(|| self.glance(lookup.folder, &lookup.text));
             return Ok(Reply::Continue);
         }
         let entry = self.entry(&lookup)?;
@@ -82,9 +83,12 @@ impl Call<'_> {
             (false, Use::MakeOrRemoveFolder) => Err(Errno::NOTDIR),
             _ => Ok(()),
         })?;
+        let counted = self.counted(|| entry.facts());
         self.before_change(&entry.location, coming);
-        self.note_lost_name(|| entry.facts());
-        if self.leaves_entry_to_kernel(&lookup, &entry) {
+        if !self.can_act_for_caller()
+            || (counted.is_none() && self.leaves_entry_to_kernel(&lookup, &entry))
+        {
+            self.note_lost_name(counted);
             return Ok(Reply::Continue);
         }
         // Its names are not counted while one is on its way out.
@@ -93,6 +97,7 @@ impl Call<'_> {
         let flags = AtFlags::from_bits_retain(flags as u32);
 
         self.perform(|| fs::unlinkat(&entry.folder, &entry.name[..], flags))?;
+        self.note_lost_name(counted);
         self.release(&entry);
         Ok(Reply::Value(0))
     }

@@ -60,14 +60,17 @@ impl Call<'_> {
             self.refuse_link_in_temp(to, || from.facts().is_ok_and(|it| it.kind.is_symlink()))?;
             self.before_change(&from.location, Coming::MoveTo(&to.location));
         }
-        if flags.is_empty() {
-            self.note_lost_name(|| to.facts());
-        }
+        // Between two names of one file, a rename does nothing.
+        let is_other = |old: &Facts| from.facts().is_ok_and(|new| new.identity != old.identity);
+        let replaced =
+            flags.is_empty().then(|| self.counted(|| to.facts())).flatten().filter(is_other);
         self.links.new_names.fetch_add(1, Ordering::Relaxed);
         if !self.can_act_for_caller()
             || (self.limits().landlock >= abi::REFER
+                && replaced.is_none()
                 && self.is_granted(&[&from.location, &to.location]))
         {
+            self.note_lost_name(replaced);
             return Ok(Reply::Continue);
         }
         let rename = || {
@@ -79,6 +82,7 @@ impl Call<'_> {
                 self.perform(|| fs::renameat_with(&from.folder, old, &to.folder, new, flags))
             })
             .inspect(|()| self.release(&from))
+            .inspect(|()| self.note_lost_name(replaced))
         };
         let steady = self.links.steady_tree();
         if !(self.may_hold_shared(&from)? | self.may_hold_shared(&to)?) {

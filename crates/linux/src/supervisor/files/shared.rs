@@ -48,10 +48,17 @@ impl Call<'_> {
         }
     }
 
-    /// Notes that a file is about to lose a name, so that no later one passes for it.
-    pub(super) fn note_lost_name(&self, file: impl FnOnce() -> Result<Facts>) {
+    /// The `file`, if it has several names and their number has been noted. Removing one of them is
+    /// not left to the kernel, which would not tell whether it had succeeded.
+    pub(super) fn counted(&self, file: impl FnOnce() -> Result<Facts>) -> Option<Facts> {
         let is_any_noted = self.runs.iter().any(|run| !run.owned().unshared.is_empty());
-        let Some(Ok(facts)) = is_any_noted.then(file) else { return };
+        let facts = is_any_noted.then(file)?.ok().filter(|facts| facts.links > 1)?;
+        self.runs.iter().any(|run| run.owned().unshared.contains_key(&facts.key())).then_some(facts)
+    }
+
+    /// Notes that a `counted` file has lost a name, so that no later one passes for it.
+    pub(super) fn note_lost_name(&self, counted: Option<Facts>) {
+        let Some(facts) = counted else { return };
         for run in self.runs {
             if let Some(most) = run.owned().unshared.get_mut(&facts.key()) {
                 *most = facts.links.min(*most).saturating_sub(1);
