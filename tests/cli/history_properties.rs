@@ -157,13 +157,12 @@ print(results)
         let bare = home.ok(&format!("echo first >f; {holder} deletes; echo first >f"));
         assert!(bare.starts_with("[0, 5, None, None,"), "{bare}");
         let confined = home.ok(&format!("hedgerow run {way} -- {holder} deletes; {undo}"));
-        assert_eq!(confined, bare + "first\n");
+        assert_eq!(confined, bare.clone() + "first\n");
         let overlapping = format!(
             "hedgerow run {way} --timeout 5m -- {holder} | (read; hedgerow run {way} rm f; cat)
             {undo}; ls"
         );
-        let gone = ["'No such file or directory'"; 4].join(", ");
-        assert_eq!(home.ok(&overlapping), format!("[1, {gone}]\nfirst\nf\n"));
+        assert_eq!(home.ok(&overlapping), bare.replacen('0', "1", 1) + "first\nf\n");
     }
 }
 

@@ -138,6 +138,13 @@ impl Contents {
         Ok(())
     }
 
+    /// Gives the store its own copy of the file `stamp`, if it holds that.
+    pub(crate) fn replace_link(&self, stamp: &Stamp) -> io::Result<()> {
+        let Ok(file) = File::open(self.path_of(stamp)) else { return Ok(()) };
+        let found = system::stamp("".as_ref(), &Metadata::from_file(&file)?);
+        if found.identity == stamp.identity { self.copy(file, stamp) } else { Ok(()) }
+    }
+
     fn require_room(&mut self, size: u64) -> io::Result<()> {
         let needed = self.added.saturating_add(size);
         if needed > self.assured {

@@ -14,7 +14,7 @@ use crate::contents::{Contents, LARGEST_FILE, footprint};
 use crate::journal::{self, Journal, Note};
 use crate::log::{self, Entry, Outcome, RunKind, Summary};
 use crate::snapshot::{Snapshot, too_much};
-use crate::state::{LONGEST_TICK, State, now};
+use crate::state::{LONGEST_TICK, Stamp, State, now, time_from};
 use crate::store::Store;
 use crate::walk::{Scope, Walk};
 use crate::{comparison, system, tidy};
@@ -137,6 +137,15 @@ impl Recorder {
                     Notice::Reached(marks) => open.reached.get_or_insert_default().extend(marks),
                     Notice::New(path) => open.note(path, State::Absent, true),
                     Notice::Existing(path, touch) => open.keep_existing(scope, path, *touch)?,
+                    &Notice::InUse { identity, size, modified } => {
+                        let modified = time_from(modified);
+                        open.contents.replace_link(&Stamp {
+                            identity,
+                            size,
+                            modified,
+                            revision: 0,
+                        })?;
+                    }
                     Notice::InRebuilt(path) => {
                         let mut state = open.contents.workspace.observe(path)?;
                         // A change further down leaves the folder's own time as it is.

@@ -14,16 +14,15 @@ mod this {
     use hedgerow_policy::history::identity;
     use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid};
 
-    use crate::state::{Rights, Stamp};
+    use crate::state::{Rights, Stamp, time_from};
 
     pub(crate) fn stamp(_path: &Path, metadata: &Metadata) -> Stamp {
-        let time = |seconds: i64, rest| seconds.wrapping_mul(1_000_000_000).wrapping_add(rest);
         let born = metadata.created().ok().map(|time| time.into_std());
         Stamp {
             identity: identity(metadata.ino(), born),
             size: metadata.len(),
-            modified: time(metadata.mtime(), metadata.mtime_nsec()),
-            revision: time(metadata.ctime(), metadata.ctime_nsec()),
+            modified: time_from((metadata.mtime(), metadata.mtime_nsec())),
+            revision: time_from((metadata.ctime(), metadata.ctime_nsec())),
         }
     }
 

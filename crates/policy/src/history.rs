@@ -62,6 +62,16 @@ pub enum Notice {
     Existing(OsString, Touch),
     /// Something changes in this folder, which a tool rebuilds. The change waits too.
     InRebuilt(OsString),
+    /// A file that has left its path is about to change. If it was deleted and linked into the
+    /// history, that needs a copy instead. The change waits too.
+    InUse {
+        /// Its [`identity`].
+        identity: u64,
+        /// In bytes.
+        size: u64,
+        /// In seconds and nanoseconds.
+        modified: (i64, i64),
+    },
     /// After the run: the [`mark`] of all that it touched in folders of its own.
     Reached(Vec<u64>),
     /// Before the run: nobody will give notice of its changes.

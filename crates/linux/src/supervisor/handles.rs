@@ -233,12 +233,6 @@ impl Handles {
         })
     }
 
-    /// Whether the name by which `file` was opened has been removed.
-    pub(super) fn has_lost_its_name(&self, file: &OwnedFd) -> bool {
-        let text = fs::readlinkat(&self.own, DecInt::from_fd(file), Vec::new());
-        text.is_ok_and(|text| text.as_bytes().ends_with(DELETED))
-    }
-
     /// The kernel names a file by its own tree, where `/tmp` may be another folder.
     fn is_mounted_inside(&self, text: &[u8], facts: &Facts) -> bool {
         if self.mounts_inside.read().unwrap_or_else(PoisonError::into_inner).contains(&facts.mount)

@@ -63,10 +63,10 @@ impl Call<'_> {
         }
         self.look_again_for(facts)?;
         let is_held = self.links.held().contains(&facts.identity.inode);
-        let is_gone = is_held
-            && self.handles.has_lost_its_name(file)
-            && self.names_among(&self.likely_names(facts, None), facts).is_empty();
-        if is_gone { Err(Errno::NOENT) } else { Ok(()) }
+        if let Some(journal) = self.runs[0].journal.as_ref().filter(|_| is_held) {
+            journal.take_back(file);
+        }
+        Ok(())
     }
 
     /// Has [`until_settled`] start again, since the file has left its path. If the call has found

@@ -377,7 +377,9 @@ fn described(stat: rustix::io::Result<Stat>) -> String {
     let describe = |stat: Stat| {
         let size = if kind(&stat).is_file() { stat.st_size } else { 0 };
         let time = Some(stat.st_mtime).filter(|time| *time < LONG_AGO);
-        format!("mode {:o}, {} links, {size} bytes, time {time:?}", stat.st_mode, stat.st_nlink)
+        // Only a link in `/proc` has other rights, which follow whichever thread has its number.
+        let mode = stat.st_mode | if kind(&stat).is_symlink() { 0o777 } else { 0 };
+        format!("mode {mode:o}, {} links, {size} bytes, time {time:?}", stat.st_nlink)
     };
     stat.map_or_else(|errno| errno.to_string(), describe)
 }
