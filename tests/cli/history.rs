@@ -96,6 +96,32 @@ fn a_file_that_cannot_be_removed_stays_as_it_is() {
 }
 
 #[test]
+fn a_file_that_is_written_once_its_removal_has_failed_comes_back_under_all_its_names() {
+    holds(
+        r#"mkdir d; echo one >d/a; ln d/a b; was=$(tree)
+        run 'chmod 555 d; rm -f d/a; chmod 755 d; rmdir d/a; echo x >>d/a'
+        hedgerow undo; is "$(tree)" "$was""#,
+    );
+}
+
+#[test]
+fn a_file_that_is_still_written_to_after_an_undo_comes_back_with_the_redo() {
+    holds(
+        r#"run 'seq 500000 >log'; was=$(cksum log); exec 5>>log
+        hedgerow undo; echo later >&5; hedgerow redo; is "$(cksum log)" "$was""#,
+    );
+}
+
+#[test]
+fn a_file_too_large_for_a_run_to_keep_comes_back_with_the_redo() {
+    holds_with(
+        "",
+        r#"run 'truncate -s 101M large; echo end >>large'; was=$(tree)
+        hedgerow undo; not test -e large; hedgerow redo; is "$(tree)" "$was""#,
+    );
+}
+
+#[test]
 fn permissions_that_shut_the_owner_out_come_back() {
     holds(
         r#"mkdir -p d/e; echo one | tee a d/b >d/e/c; was=$(tree)

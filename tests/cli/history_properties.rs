@@ -133,36 +133,40 @@ assert not child or os.wait()[1] == 0
 }
 
 #[test]
-fn a_mere_handle_on_a_deleted_file_does_not_reach_what_is_kept() {
+fn keeping_a_deleted_file_shows_neither_to_a_mere_handle_nor_to_a_watch() {
     for way in WAYS[..2].iter().filter(|_| have("python3")) {
         let home = Home::new();
         home.write(
             "holder.py",
             r#"
-import os, sys
-handle = os.open("f", os.O_PATH)
+import ctypes, os, select, sys
+IN_DELETE_SELF, libc = 0x400, ctypes.CDLL(None)
+handle, watch = os.open("f", os.O_PATH), libc.inotify_init()
+assert libc.inotify_add_watch(watch, b"f", IN_DELETE_SELF) > 0
+print(flush=True)
 if sys.argv[1:]: os.unlink("f")
-else:
-    os.link("f", "passing"); os.unlink("passing"); print(flush=True)
-    while os.path.exists("f"): pass
+while os.path.exists("f"): pass
 path, results = f"/proc/self/fd/{handle}", [os.fstat(handle).st_nlink]
-for change in [lambda: os.write(os.open(path, os.O_WRONLY), b"later"), lambda: os.truncate(path, 2),
+for change in [lambda: open(path, "r+b", 0).write(b"later"), lambda: os.truncate(path, 2),
                lambda: os.chmod(path, 0), lambda: os.link(path, "g", src_dir_fd=handle)]:
     try: results.append(change())
     except OSError as error: results.append(error.strerror)
-print(results)
+os.close(handle)
+print(results, "told" if select.select([watch], [], [], 60)[0] else "untold")
 "#,
         );
         let (holder, undo) = ("python3 -IS ~/holder.py", "hedgerow undo --since 1h >&2; cat f");
-        let bare = home.ok(&format!("echo first >f; {holder} deletes; echo first >f"));
-        assert!(bare.starts_with("[0, 5, None, None,"), "{bare}");
-        let confined = home.ok(&format!("hedgerow run {way} -- {holder} deletes; {undo}"));
-        assert_eq!(confined, bare.clone() + "first\n");
-        let overlapping = format!(
-            "hedgerow run {way} --timeout 5m -- {holder} | (read; hedgerow run {way} rm f; cat)
-            {undo}; ls"
-        );
-        assert_eq!(home.ok(&overlapping), bare.replacen('0', "1", 1) + "first\nf\n");
+        let bare = home.ok(&format!("echo first >f; {holder} deletes | tail -1; echo first >f"));
+        assert!(bare.starts_with("[0, 5, None, None,") && bare.ends_with(" told\n"), "{bare}");
+        let run = format!("hedgerow run {way} --timeout 5m");
+        let elsewhere = format!("env -C ~/other {run} --write ~/ws env -C ~/ws");
+        home.ok("mkdir ~/other");
+        let own = home.ok(&format!("{run} {holder} deletes | tail -1; {undo}"));
+        assert_eq!(own, bare.clone() + "first\n");
+        for holding in [&run, &format!("{run} --history off"), &elsewhere, ""] {
+            let script = format!("{holding} {holder} | (read; {run} rm f; cat); {undo}; ls");
+            assert_eq!(home.ok(&script), bare.clone() + "first\nf\n", "{holding}");
+        }
     }
 }
 

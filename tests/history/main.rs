@@ -236,32 +236,6 @@ fn a_file_that_one_run_put_back_and_another_then_deleted_comes_back() {
 }
 
 #[cfg(unix)]
-fn last_removal(scene: &Scene, path: &str) -> hedgerow_policy::history::Touch {
-    use std::os::unix::fs::MetadataExt;
-
-    use hedgerow_policy::history::{Touch, identity};
-
-    let found = scene.home.path(path).metadata().unwrap();
-    Touch::LastRemoval(identity(found.ino(), found.created().ok()))
-}
-
-#[cfg(unix)]
-#[test]
-fn only_the_file_that_was_found_unused_is_linked() {
-    use std::os::unix::fs::MetadataExt;
-
-    for (found_unused, links) in [("ws/a", 2), ("ws/swapped", 1)] {
-        let scene = Scene::new();
-        scene.home.make(&["ws/a", "ws/swapped"]);
-        let (store, scope) = (scene.store.clone(), scene.scope.clone());
-        let mut recorder = Recorder::new(store, || scope, scene.terms, Vec::new());
-        let touch = last_removal(&scene, found_unused);
-        recorder.hear(&[hedgerow_policy::history::Notice::Existing("a".into(), touch)]);
-        assert_eq!(scene.home.path("ws/a").metadata().unwrap().nlink(), links);
-    }
-}
-
-#[cfg(unix)]
 #[test]
 fn a_file_that_one_run_writes_while_another_deletes_it_comes_back() {
     use hedgerow_policy::history::{Notice, Touch};
@@ -270,8 +244,7 @@ fn a_file_that_one_run_writes_while_another_deletes_it_comes_back() {
         let scene = Scene::new();
         scene.home.write("ws/a", "first");
         let recorders = [0, 1].map(|number| {
-            let touch =
-                if number == deleter { last_removal(&scene, "ws/a") } else { Touch::Change };
+            let touch = if number == deleter { Touch::Removal } else { Touch::Change };
             let (store, scope) = (scene.store.clone(), scene.scope.clone());
             let mut recorder = Recorder::new(store, || scope, scene.terms, Vec::new());
             recorder.hear(&[Notice::Existing("a".into(), touch)]);

@@ -28,8 +28,6 @@ pub(crate) fn footprint(size: u64) -> u64 {
 pub(crate) struct Contents {
     pub(crate) store: Store,
     pub(crate) workspace: Workspace,
-    /// The store's folder of contents, once a file has been linked into it.
-    folder: Option<Dir>,
     /// How many bytes have been added to the store.
     pub(crate) added: u64,
     /// How many may be, before the disk is looked at again.
@@ -39,7 +37,7 @@ pub(crate) struct Contents {
 impl Contents {
     pub(crate) fn open(store: &Store) -> io::Result<Self> {
         let workspace = Workspace::open(&store.workspace)?;
-        Ok(Self { store: store.clone(), workspace, folder: None, added: 0, assured: 0 })
+        Ok(Self { store: store.clone(), workspace, added: 0, assured: 0 })
     }
 
     fn path_of(&self, stamp: &Stamp) -> PathBuf {
@@ -59,54 +57,39 @@ impl Contents {
         }
     }
 
-    /// Keeps the file at `path`, and corrects `stamp` to the name that it is kept under. A file that
-    /// `is_doomed` is about to lose its only name, so a link to it does as well as a copy.
-    pub(crate) fn keep(
-        &mut self,
-        path: &OsStr,
-        stamp: &mut Stamp,
-        is_doomed: bool,
-    ) -> io::Result<()> {
+    /// Copies the file at `path`, and corrects `stamp` to the name that it is kept under.
+    ///
+    /// A link would be cheaper for a file that is about to be deleted, but the file would live on:
+    /// a watch on it would never hear of its end, and a handle could still change what was kept.
+    pub(crate) fn keep(&mut self, path: &OsStr, stamp: &mut Stamp) -> io::Result<()> {
         if !self.has(stamp) {
-            // Even a link needs room: the user may be deleting the file to make some.
             self.require_room(footprint(stamp.size))?;
-            if is_doomed && self.link(path, stamp).is_ok() {
-                self.added += footprint(stamp.size);
-                // An overlapping run that means to write to the file either copied it first, or
-                // will find the link below.
-                let is_wanted = self.has(stamp);
-                *stamp = stamp.lasting();
-                return if is_wanted { self.detach(stamp) } else { Ok(()) };
-            }
             self.await_tick(stamp.last_change());
             let file;
             (file, *stamp) = self.workspace.open_file(path)?;
             self.copy(file, stamp)?;
             self.added += footprint(stamp.size);
         }
-        self.detach(stamp)
+        Ok(())
     }
 
-    /// Linking gives the file a new revision, so the link is named without one.
-    fn link(&mut self, path: &OsStr, stamp: &Stamp) -> io::Result<()> {
+    /// Keeps a file that is too large to copy, and is about to lose its only name. Linking gives
+    /// it a new revision, so the link is named without one.
+    pub(crate) fn link(&mut self, path: &OsStr, stamp: &mut Stamp) -> io::Result<()> {
         let (folder, name) = self.workspace.place(path)?;
-        let kept = match &mut self.folder {
-            Some(kept) => kept,
-            unopened => {
-                let path = self.store.path("contents");
-                make_private_folder(&path)?;
-                unopened.insert(Dir::open_ambient_dir(path, cap_std::ambient_authority())?)
-            }
-        };
-        let stamp = stamp.lasting();
-        folder.hard_link(name, kept, stamp.name())?;
+        let store = self.store.path("contents");
+        make_private_folder(&store)?;
+        let kept = Dir::open_ambient_dir(store, cap_std::ambient_authority())?;
+        let lasting = stamp.lasting();
+        folder.hard_link(name, &kept, lasting.name())?;
         // A command that races could have put a link or another file there.
-        let linked = kept.symlink_metadata(stamp.name())?;
-        let is_usable = linked.is_file() && system::rights(&linked).mode & 0o400 != 0;
-        if is_usable && system::stamp(path.as_ref(), &linked).lasting() == stamp {
-            return Ok(());
+        let linked = kept.symlink_metadata(lasting.name())?;
+        if !linked.is_file() || system::stamp(path.as_ref(), &linked).lasting() != lasting {
+            return kept.remove_file(lasting.name()).and(Err(ErrorKind::NotFound.into()));
         }
-        kept.remove_file(stamp.name()).and(Err(ErrorKind::NotFound.into()))
+        self.added += footprint(stamp.size);
+        *stamp = lasting;
+        Ok(())
     }
 
     /// On Linux, `io::copy` shares the blocks where the file system can.
@@ -136,13 +119,6 @@ impl Contents {
             self.copy(file, stamp)?;
         }
         Ok(())
-    }
-
-    /// Gives the store its own copy of the file `stamp`, if it holds that.
-    pub(crate) fn replace_link(&self, stamp: &Stamp) -> io::Result<()> {
-        let Ok(file) = File::open(self.path_of(stamp)) else { return Ok(()) };
-        let found = system::stamp("".as_ref(), &Metadata::from_file(&file)?);
-        if found.identity == stamp.identity { self.copy(file, stamp) } else { Ok(()) }
     }
 
     fn require_room(&mut self, size: u64) -> io::Result<()> {

@@ -14,7 +14,7 @@ use crate::contents::{Contents, LARGEST_FILE, footprint};
 use crate::journal::{self, Journal, Note};
 use crate::log::{self, Entry, Outcome, RunKind, Summary};
 use crate::snapshot::{Snapshot, too_much};
-use crate::state::{LONGEST_TICK, Stamp, State, now, time_from};
+use crate::state::{LONGEST_TICK, State, now};
 use crate::store::Store;
 use crate::walk::{Scope, Walk};
 use crate::{comparison, system, tidy};
@@ -137,15 +137,6 @@ impl Recorder {
                     Notice::Reached(marks) => open.reached.get_or_insert_default().extend(marks),
                     Notice::New(path) => open.note(path, State::Absent, true),
                     Notice::Existing(path, touch) => open.keep_existing(scope, path, *touch)?,
-                    &Notice::InUse { identity, size, modified } => {
-                        let modified = time_from(modified);
-                        open.contents.replace_link(&Stamp {
-                            identity,
-                            size,
-                            modified,
-                            revision: 0,
-                        })?;
-                    }
                     Notice::InRebuilt(path) => {
                         let mut state = open.contents.workspace.observe(path)?;
                         // A change further down leaves the folder's own time as it is.
@@ -315,18 +306,23 @@ impl Open {
             pending = walk.list(path).unwrap_or(pending);
         }
         while let Some((path, mut state)) = pending.pop() {
-            if self.has_seen(&path) || !scope.covers(&path) {
+            if !scope.covers(&path) {
                 continue;
             }
-            if let State::File { stamp, has_other_names, .. } = &mut state {
-                if *has_other_names && touch != Touch::Removal {
-                    pending.extend(self.other_names(scope, stamp.identity)?);
-                }
-                let is_doomed = touch == Touch::LastRemoval(stamp.identity);
+            // Even if the path has been seen: that may have been for a removal that failed.
+            if let State::File { stamp, has_other_names: true, .. } = &state
+                && touch != Touch::Removal
+            {
+                pending.extend(self.other_names(scope, stamp.identity)?);
+            }
+            if self.has_seen(&path) {
+                continue;
+            }
+            if let State::File { stamp, .. } = &mut state {
                 let kept = match self.contents.added + footprint(stamp.size) {
                     _ if stamp.size > LARGEST_FILE => Ok(()),
                     total if total > self.max_size => Err(too_much()),
-                    _ => self.contents.keep(&path, stamp, is_doomed),
+                    _ => self.contents.keep(&path, stamp),
                 };
                 // A file that is gone or unreadable is named later, if it turns out to change.
                 let is_general = |error: &io::Error| {

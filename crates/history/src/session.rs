@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use hedgerow_policy::resolved::folders_above;
 
-use crate::contents::Contents;
+use crate::contents::{Contents, LARGEST_FILE};
 use crate::difference::Difference;
 use crate::log::{self, Entry, Outcome, RunKind};
 use crate::recorder::Recorder;
@@ -280,13 +280,12 @@ impl Session {
             let kept = if rights.mode & 0o400 == 0 {
                 restore::set_rights(contents, path, Rights { mode: rights.mode | 0o400, ..*rights })
                     .and_then(|()| {
-                        contents
-                            .keep(path, stamp, false)
-                            .and(restore::set_rights(contents, path, *rights))
+                        contents.keep(path, stamp).and(restore::set_rights(contents, path, *rights))
                     })
+            } else if cfg!(unix) && !*has_other_names && stamp.size > LARGEST_FILE {
+                contents.link(path, stamp).or_else(|_| contents.keep(path, stamp))
             } else {
-                // Someone may be writing to it, so only one that is costly to copy is linked.
-                contents.keep(path, stamp, cfg!(unix) && !*has_other_names && stamp.size > 1 << 20)
+                contents.keep(path, stamp)
             };
             let why = |error| (path.into(), format!("cannot keep what is there now: {error}"));
             kept.map_err(|error| reversal.failed.push(why(error))).is_ok()

@@ -107,7 +107,7 @@ impl Snapshot {
                         "copying the workspace for undo; later runs copy only what has changed",
                     );
                 }
-                let Err(error) = contents.keep(path, stamp, false) else { continue };
+                let Err(error) = contents.keep(path, stamp) else { continue };
                 // One file that is gone, locked or unreadable is named if the run changes it.
                 shortfall = contents.workspace.open_file(path).is_ok().then_some(error);
             }

@@ -11,15 +11,15 @@ mod this {
     use std::path::Path;
 
     use cap_std::fs::{Dir, Metadata, MetadataExt, Permissions};
-    use hedgerow_policy::history::identity;
     use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid};
 
-    use crate::state::{Rights, Stamp, time_from};
+    use crate::state::{Rights, Stamp, time_from, time_of};
 
     pub(crate) fn stamp(_path: &Path, metadata: &Metadata) -> Stamp {
-        let born = metadata.created().ok().map(|time| time.into_std());
+        let born = metadata.created().map_or(0, |time| time_of(time.into_std()));
         Stamp {
-            identity: identity(metadata.ino(), born),
+            // The number of an inode is soon used again, so its time of birth counts too.
+            identity: metadata.ino() ^ born.cast_unsigned().rotate_left(32),
             size: metadata.len(),
             modified: time_from((metadata.mtime(), metadata.mtime_nsec())),
             revision: time_from((metadata.ctime(), metadata.ctime_nsec())),

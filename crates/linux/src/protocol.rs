@@ -54,9 +54,6 @@ pub(crate) struct Recorded {
     pub(crate) workspace: PathBuf,
     #[serde(with = "os_list")]
     pub(crate) other_roots: Vec<PathBuf>,
-    /// Whether a file that is linked into the history is safe from the command, should its removal
-    /// fail. It is then shared with the outside, and gets a copy of its own before a change.
-    pub(crate) may_link: bool,
 }
 
 /// Why the helper did not start the command.

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
@@ -46,9 +46,6 @@ pub enum Touch {
     Change,
     /// It is removed.
     Removal,
-    /// It is removed. If it is still the file of this [`identity`], it has one name and nobody has
-    /// it open.
-    LastRemoval(u64),
     /// It is either end of a rename, so all below it changes too.
     Move,
 }
@@ -62,16 +59,6 @@ pub enum Notice {
     Existing(OsString, Touch),
     /// Something changes in this folder, which a tool rebuilds. The change waits too.
     InRebuilt(OsString),
-    /// A file that has left its path is about to change. If it was deleted and linked into the
-    /// history, that needs a copy instead. The change waits too.
-    InUse {
-        /// Its [`identity`].
-        identity: u64,
-        /// In bytes.
-        size: u64,
-        /// In seconds and nanoseconds.
-        modified: (i64, i64),
-    },
     /// After the run: the [`mark`] of all that it touched in folders of its own.
     Reached(Vec<u64>),
     /// Before the run: nobody will give notice of its changes.
@@ -83,13 +70,6 @@ pub enum Notice {
 /// What the history calls the real `path`: it is relative in the workspace, and whole elsewhere.
 pub fn key<'a>(workspace: &Path, path: &'a Path) -> &'a OsStr {
     inside(workspace, path).unwrap_or(path).as_os_str()
-}
-
-/// Tells a file on Unix from others. The number of an inode is soon used again, so its time of
-/// birth counts too.
-pub fn identity(inode: u64, born: Option<SystemTime>) -> u64 {
-    let born = born.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
-    inode ^ (born.unwrap_or_default().as_nanos() as u64).rotate_left(32)
 }
 
 /// Stands for a [`key`], or for all below it, within one run.

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use hedgerow_backend::budget::settle_budget;
 use hedgerow_backend::{Launched, Request};
 use hedgerow_policy::history::Notice;
-use hedgerow_policy::{Access, Error, Result};
+use hedgerow_policy::{Error, Result};
 use hedgerow_unix::channel::MOST_DESCRIPTORS;
 use rustix::fs::FileType;
 
@@ -56,7 +56,6 @@ pub(crate) fn launch(
             recorded: (is_supervised && request.on_notices.is_some()).then(|| Recorded {
                 workspace: policy.workspace.clone(),
                 other_roots: policy.other_recorded_roots(),
-                may_link: policy.paths.access("/".as_ref()) != Access::Write,
             }),
             environment: plan.environment(description),
             plan,

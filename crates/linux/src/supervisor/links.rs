@@ -20,9 +20,6 @@ pub(super) struct Links {
     suspects: Mutex<FxHashSet<FileKey>>,
     /// Each shared file that has been copied, with the copies that took its place.
     copies: Mutex<HashMap<FileKey, Vec<FileKey>>>,
-    /// The inodes of files that have been opened with `O_PATH`. No lease sees such a handle, so the
-    /// history could take its file for unused, and link it.
-    held: Mutex<FxHashSet<u64>>,
     pub(super) copying: Turns<FileKey>,
 }
 
@@ -39,10 +36,6 @@ impl Links {
 
     pub(super) fn suspects(&self) -> MutexGuard<'_, FxHashSet<FileKey>> {
         self.suspects.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn held(&self) -> MutexGuard<'_, FxHashSet<u64>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn copies(&self) -> MutexGuard<'_, HashMap<FileKey, Vec<FileKey>>> {

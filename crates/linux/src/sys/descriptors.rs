@@ -103,10 +103,3 @@ impl Drop for Mapping {
         unsafe { libc::munmap(self.0, 1) };
     }
 }
-
-/// Whether nothing else has `file` open, which is when the kernel grants a lease to write to it.
-/// Every signal must be blocked, since whoever opens it meanwhile raises one.
-pub(crate) fn is_open_nowhere_else(file: OwnedFd) -> bool {
-    // SAFETY: takes no pointer, and the lease ends when `file` is closed below.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_WRLCK) }).is_ok()
-}

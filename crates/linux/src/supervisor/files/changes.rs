@@ -4,11 +4,10 @@
 //! Writes and times through a descriptor pass as the `open` that made it writable. In a folder that
 //! Landlock grants, a command that races can change another path there than the one that passed.
 
-use rustix::fs::CWD;
 use rustix::io::{Errno, Result};
 
 use crate::supervisor::call::Call;
-use crate::supervisor::handles::{Facts, Location, Object};
+use crate::supervisor::handles::{Facts, Location};
 use crate::supervisor::journal::Step;
 
 const MOST_ATTEMPTS: usize = 100;
@@ -21,8 +20,6 @@ pub(super) enum Coming<'a> {
     /// Its metadata changes, or it gains a name through which its content can.
     Metadata,
     Removal,
-    /// It is removed if it is a folder, or if a sandbox of the caller's own agrees.
-    UnsureRemoval,
     /// It takes the place of this other path.
     MoveTo(&'a Location),
 }
@@ -34,13 +31,13 @@ impl Call<'_> {
         if let Some(journal) = &run.journal {
             let step = match coming {
                 Coming::Write => Step::Write,
-                Coming::Metadata | Coming::UnsureRemoval => Step::Adjust,
+                Coming::Metadata => Step::Adjust,
                 Coming::Removal => Step::Remove,
                 Coming::MoveTo(_) => Step::Leave,
             };
-            journal.before(step, path, self.links);
+            journal.before(step, path);
             if let Coming::MoveTo(Location::Inside(to)) = coming {
-                journal.before(Step::Arrive, to, self.links);
+                journal.before(Step::Arrive, to);
             }
         }
         let rules = &run.limits().rules;
@@ -50,23 +47,6 @@ impl Call<'_> {
             _ => Vec::new(),
         };
         noticed.into_iter().for_each(|change| run.announce(change));
-    }
-
-    /// For a change through `object`'s handle. The file must still be at the path of which the
-    /// journal hears: if an overlapping run has deleted it, it is the version that undo needs.
-    pub(super) fn before_changing(&self, object: &Object, coming: Coming) -> Result<()> {
-        let Object { file, facts, location } = object;
-        self.before_change(location, coming);
-        let is_in_place = |path| Facts::at(CWD, path).is_ok_and(|it| it.identity == facts.identity);
-        if !facts.kind.is_file() || facts.links == 0 || location.path().is_none_or(is_in_place) {
-            return Ok(());
-        }
-        self.look_again_for(facts)?;
-        let is_held = self.links.held().contains(&facts.identity.inode);
-        if let Some(journal) = self.runs[0].journal.as_ref().filter(|_| is_held) {
-            journal.take_back(file);
-        }
-        Ok(())
     }
 
     /// Has [`until_settled`] start again, since the file has left its path. If the call has found

@@ -68,12 +68,10 @@ impl Call<'_> {
             _ => return Err(Errno::INVAL),
         };
         let lookup = self.lookup(at, usage)?;
-        let is_sure = flags == 0 && !lookup.text.ends_with(b"/") && !self.is_restricted;
-        let coming = if is_sure { Coming::Removal } else { Coming::UnsureRemoval };
         if let Some(location) = self.in_last_granted_folder(&lookup)
             && self.counted(|| self.glance(lookup.folder, &lookup.text)).is_none()
         {
-            self.before_change(&location, coming);
+            self.before_change(&location, Coming::Removal);
             return Ok(Reply::Continue);
         }
         let entry = self.entry(&lookup)?;
@@ -84,7 +82,7 @@ impl Call<'_> {
             _ => Ok(()),
         })?;
         let counted = self.counted(|| entry.facts());
-        self.before_change(&entry.location, coming);
+        self.before_change(&entry.location, Coming::Removal);
         if !self.can_act_for_caller()
             || (counted.is_none() && self.leaves_entry_to_kernel(&lookup, &entry))
         {

@@ -50,7 +50,8 @@ impl Call<'_> {
         let (flags, mode) = (OFlags::from_bits_retain(flags as u32), mode as u32);
         let (mode, resolve) =
             (Mode::from_bits_retain(mode), ResolveFlags::from_bits_retain(resolve));
-        if is_foreign || self.is_unwatched(flags) {
+        let is_unwatched = self.limits().watched_reads == WatchedReads::None;
+        if is_foreign || (is_unwatched && usage(flags) == Use::Read) {
             return Ok(Reply::Continue);
         }
         // It checks the description before it finds that there is no path.
@@ -70,7 +71,6 @@ impl Call<'_> {
         resolve: ResolveFlags,
     ) -> Result<Reply> {
         if flags.contains(OFlags::PATH) {
-            self.note_handle(at, flags, resolve);
             return Ok(Reply::Continue);
         }
         let creates = flags.contains(OFlags::CREATE);
@@ -86,20 +86,6 @@ impl Call<'_> {
             () if !self.thread.has_room_for_file() => Errno::MFILE,
             () => errno,
         })
-    }
-
-    fn is_unwatched(&self, flags: OFlags) -> bool {
-        let is_watched = self.limits().watched_reads != WatchedReads::None;
-        !flags.contains(OFlags::PATH) && usage(flags) == Use::Read && !is_watched
-    }
-
-    fn note_handle(&self, at: Named, flags: OFlags, resolve: ResolveFlags) {
-        if !flags.contains(OFlags::DIRECTORY)
-            && let Ok(lookup) = self.lookup(at, Use::Read).map(|it| Lookup { resolve, ..it })
-            && let Ok(Found::Object(object)) = self.find(&lookup, !flags.contains(OFlags::NOFOLLOW))
-        {
-            self.links.held().insert(object.facts.identity.inode);
-        }
     }
 
     fn open_path(&self, lookup: &Lookup, flags: OFlags, mode: Mode) -> Result<Reply> {
@@ -187,7 +173,7 @@ impl Call<'_> {
         let is_setting = path.starts_with("/proc") && self.is_process_setting(path);
         if !is_setting {
             self.permit(Use::Modify, location, Some(facts), || self.may_write(file))?;
-            self.before_changing(&object, Coming::Write)?;
+            self.before_change(location, Coming::Write);
         }
         let is_inherited =
             self.runs.iter().any(|run| run.terms.inherited.contains(&facts.identity));

@@ -3,7 +3,7 @@
 use libc::AT_SYMLINK_NOFOLLOW as NO_FOLLOW;
 use rustix::io::Errno;
 
-use super::table::Test::{HasAny, HasNone, OneOf};
+use super::table::Test::{HasAny, OneOf};
 use super::table::{Table, Test};
 use crate::plan::{Limits, WatchedReads, abi};
 use crate::supervisor::operation::{Change, NewEntry, Operation as Op, Precision};
@@ -16,11 +16,6 @@ impl Table {
         /// No flag, or the one that musl adds to every open.
         const PLAIN: &[i32] = &[0, if cfg!(target_arch = "x86_64") { 0o100000 } else { 0o400000 }];
         const HERE: Test = OneOf(0, &[libc::AT_FDCWD]);
-        /// A mere handle on a file, which the history cannot otherwise know to be in use.
-        const HANDLES: [&[Test]; 2] = [
-            &[HasAny(1, libc::O_PATH), HasNone(1, libc::O_DIRECTORY)],
-            &[HasAny(2, libc::O_PATH), HasNone(2, libc::O_DIRECTORY)],
-        ];
         let watched: &[[&'static [Test]; 2]] = match limits.watched_reads {
             WatchedReads::None => &[[&[HasAny(1, WRITES)], &[HasAny(2, WRITES)]]],
             WatchedReads::Plain => &[
@@ -33,7 +28,7 @@ impl Table {
             ],
             WatchedReads::All | WatchedReads::Performed => &[[&[], &[]]],
         };
-        for &[_open, open_at] in watched.iter().chain(&[HANDLES]) {
+        for &[_open, open_at] in watched {
             #[cfg(target_arch = "x86_64")]
             self.watch_if(libc::SYS_open, _open, |a| Op::Open {
                 at: a.path(0),

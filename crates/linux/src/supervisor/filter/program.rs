@@ -99,7 +99,6 @@ fn test(test: Test, rest: usize) -> Code {
         Test::OneOf(index, values) => compare(index, values, 0, rest),
         Test::NoneOf(index, values) => compare(index, values, rest, 0),
         Test::HasAny(index, bits) => vec![load(low(index)), jump(BPF_JSET, bits as u32, 0, rest)],
-        Test::HasNone(index, bits) => vec![load(low(index)), jump(BPF_JSET, bits as u32, rest, 0)],
         Test::IsSet(index) => {
             vec![
                 load(low(index)),
@@ -173,9 +172,7 @@ mod tests {
                 Test::OneOf(index, values) | Test::NoneOf(index, values) => {
                     (index, values.to_vec())
                 }
-                Test::HasAny(index, bits) | Test::HasNone(index, bits) => {
-                    (index, vec![bits & -bits, !bits])
-                }
+                Test::HasAny(index, bits) => (index, vec![bits & -bits, !bits]),
                 Test::IsSet(index) => (index, vec![0]),
             };
             let named = named.into_iter().map(|value| u64::from(value as u32) | 1 << 32);

@@ -16,7 +16,6 @@ pub(super) enum Test {
     OneOf(u8, &'static [i32]),
     NoneOf(u8, &'static [i32]),
     HasAny(u8, i32),
-    HasNone(u8, i32),
     IsSet(u8),
 }
 
@@ -47,7 +46,6 @@ pub(super) fn look_up(rows: &[Row], number: c_long, arguments: Arguments) -> Opt
         Test::OneOf(index, values) => values.contains(&low(index)),
         Test::NoneOf(index, values) => !values.contains(&low(index)),
         Test::HasAny(index, bits) => low(index) & bits != 0,
-        Test::HasNone(index, bits) => low(index) & bits == 0,
         Test::IsSet(index) => arguments.0[usize::from(index)] != 0,
     };
     rows.iter().find(|row| row.number == number && row.tests.iter().all(passes))

@@ -4,20 +4,17 @@
 
 mod sieve;
 
-use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use hedgerow_policy::history::{Notice, identity};
+use hedgerow_policy::history::Notice;
 use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::{Result, retry_on_intr};
 
 use self::sieve::Sieve;
 pub(super) use self::sieve::Step;
-use super::links::Links;
 use crate::protocol::{Caller, Event, Recorded};
 use crate::sys::signals;
 
@@ -50,24 +47,10 @@ impl Journal {
     }
 
     /// Returns once `path` may be changed.
-    pub(super) fn before(&self, step: Step, path: &Path, links: &Links) {
-        self.give(|sieve| sieve.sift(step, path, links));
-    }
-
-    /// Returns once `file` is not the history's, which it is if an overlapping run has deleted it.
-    pub(super) fn take_back(&self, file: &OwnedFd) {
-        let Ok(found) = file.try_clone().and_then(|file| File::from(file).metadata()) else {
-            return;
-        };
-        let identity = identity(found.ino(), found.created().ok());
-        let modified = (found.mtime(), found.mtime_nsec());
-        self.give(|_| Some(Notice::InUse { identity, size: found.len(), modified }));
-    }
-
-    fn give(&self, notice: impl FnOnce(&mut Sieve) -> Option<Notice>) {
+    pub(super) fn before(&self, step: Step, path: &Path) {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = self.state();
-        let Some(notice) = notice(&mut state.sieve) else { return };
+        let Some(notice) = state.sieve.sift(step, path) else { return };
         // The first notice opens the run's record, which tells overlapping runs that they have company.
         let can_wait = matches!(notice, Notice::New(_)) && state.has_sent_receipts;
         state.untold.push(notice);

@@ -1,27 +1,23 @@
 //! Picking out, from all changes, the first to each path.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use hedgerow_policy::history::{Notice, Touch, identity, is_rebuilt, key, mark};
+use hedgerow_policy::history::{Notice, Touch, is_rebuilt, key, mark};
 use hedgerow_policy::resolved::folders_above;
 use rustc_hash::{FxHashMap, FxHashSet};
-use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
 
 use crate::protocol::Recorded;
-use crate::supervisor::links::Links;
-use crate::sys::descriptors::is_open_nowhere_else;
 
 /// What a call is about to do to a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Step {
     /// Make it, or write to it.
     Write,
-    /// Change its metadata, give it another name, or perhaps remove it.
+    /// Change its metadata, or give it another name.
     Adjust,
     Remove,
     /// Rename it.
@@ -62,7 +58,7 @@ impl Sieve {
 
     /// What the recorder has to hear of this, if anything. In a folder that the run made, finding
     /// that out takes no system call.
-    pub(super) fn sift(&mut self, step: Step, path: &Path, links: &Links) -> Option<Notice> {
+    pub(super) fn sift(&mut self, step: Step, path: &Path) -> Option<Notice> {
         let key = key(&self.recorded.workspace, path);
         let is_move = matches!(step, Step::Leave | Step::Arrive);
         let is_in = |folder: &Vec<u8>| key.as_bytes().starts_with(folder);
@@ -114,15 +110,10 @@ impl Sieve {
                 (Known::Rebuilt, Notice::InRebuilt(key.into()))
             }
             (Ok(found), _) if found.is_dir() => (Known::Told, existing(Touch::Change)),
-            (Ok(found), Step::Remove) => {
-                let may_link = self.recorded.may_link
-                    && found.is_file()
-                    && !links.held().contains(&found.ino());
-                let unused = may_link.then(|| unused(path));
-                (
-                    Known::Whole,
-                    existing(unused.flatten().map_or(Touch::Removal, Touch::LastRemoval)),
-                )
+            // Should this fail, a later change reaches the other names, and needs a notice too.
+            (Ok(found), Step::Remove) if found.nlink() > 1 => {
+                self.has_told = true;
+                return Some(existing(Touch::Removal));
             }
             (Ok(_), _) => (Known::Whole, existing(Touch::Change)),
             (Err(error), Step::Write | Step::Arrive) if error.kind() == ErrorKind::NotFound => {
@@ -153,14 +144,4 @@ impl Sieve {
 
 fn has_entries(path: &Path) -> bool {
     path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
-}
-
-/// The identity of the file at `path`, if that name can go, and then nothing could change the file
-/// or notice a link to it. The user may put another there at any moment.
-fn unused(path: &Path) -> Option<u64> {
-    rustix::fs::accessat(CWD, path.parent()?, Access::WRITE_OK, AtFlags::EACCESS).ok()?;
-    let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
-    let found = file.metadata().ok().filter(|found| found.nlink() == 1)?;
-    is_open_nowhere_else(file.into()).then(|| identity(found.ino(), found.created().ok()))
 }
