@@ -122,6 +122,19 @@ fn a_file_too_large_for_a_run_to_keep_comes_back_with_the_redo() {
 }
 
 #[test]
+fn what_the_check_after_a_run_moves_or_unlocks_is_undone_with_the_run() {
+    holds(
+        r#"was=$(tree)
+        run --report ~/report 'git init -q a/b; git -C a/b config core.fsmonitor planted'
+        grep -q set-aside-1 ~/report; hedgerow undo; is "$(tree)" "$was""#,
+    );
+    holds_by_journal(
+        r#"was=$(tree); run 'git init -q a/b; chmod 300 a/b'
+        is "$(stat -c %a a/b)" 700; hedgerow undo; is "$(tree)" "$was""#,
+    );
+}
+
+#[test]
 fn permissions_that_shut_the_owner_out_come_back() {
     holds(
         r#"mkdir -p d/e; echo one | tee a d/b >d/e/c; was=$(tree)

@@ -164,7 +164,10 @@ impl Child {
             Report::new(self.backend(), ending, self.guarantees().clone(), &self.denials);
         report.add_account(&self.meter.account());
         self.stand_ins.finish();
-        let outcome = self.inspection.finish();
+        // Both search what the command made.
+        let inspection = &self.inspection;
+        self.recording.look_during(|| inspection.finish().has_changed_files);
+        let outcome = inspection.finish();
         if outcome.is_partial {
             let why = "the roots are too large to search them all for new repositories";
             report.guarantees.protected.lower(Level::Partial, why);

@@ -81,6 +81,13 @@ impl Recording {
         }
     }
 
+    /// See [`Recorder::look_during`].
+    pub(crate) fn look_during(&self, other_work: impl FnOnce() -> bool + Send) {
+        if let Some(recorder) = &mut self.state().recorder {
+            recorder.look_during(other_work);
+        }
+    }
+
     /// Once the command and all that it started are gone. Later calls give the same account.
     pub(crate) fn finish(
         &self,

@@ -53,6 +53,7 @@ pub(crate) fn since_notes(
     for (top, noted) in changes.iter().filter(|(path, _)| whole.contains_key(*path)) {
         if noted.after.is_folder() && !folders_above(top).any(|above| whole.contains_key(above)) {
             let below = walk.list(top).unwrap_or_default().into_iter();
+            new.reserve(below.len() + changes.len());
             let unnoted = below.filter(|(path, _)| !changes.contains_key(&**path) && is_runs(path));
             let seen_at = whole[top];
             new.extend(unnoted.map(|(path, after)| change(path, State::Absent, after, seen_at)));

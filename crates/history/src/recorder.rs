@@ -14,7 +14,7 @@ use crate::contents::{Contents, LARGEST_FILE, footprint};
 use crate::journal::{self, Journal, Note};
 use crate::log::{self, Entry, Outcome, RunKind, Summary};
 use crate::snapshot::{Snapshot, too_much};
-use crate::state::{LONGEST_TICK, State, now};
+use crate::state::{Change, LONGEST_TICK, State, now};
 use crate::store::Store;
 use crate::walk::{Scope, Walk};
 use crate::{comparison, system, tidy};
@@ -63,6 +63,8 @@ struct Open {
     shortfall: Option<io::Error>,
     /// Why the snapshot lacks some files. That matters only if the run changes one of them.
     passed_over: Option<io::Error>,
+    /// The changes, if they have been looked for already.
+    foreseen: Option<io::Result<Vec<Change>>>,
 }
 
 impl Recorder {
@@ -196,6 +198,20 @@ impl Recorder {
             && system::disk_space(self.store.folder()).is_ok_and(|(free, _)| free < LITTLE_ROOM)
     }
 
+    /// Looks for the run's changes while a thread does `other_work`, unless there are none to look
+    /// for. That spares [`Self::finish`] the time, unless the work says that it changed a file.
+    pub fn look_during(&mut self, other_work: impl FnOnce() -> bool + Send) {
+        let Some(open) = &mut self.open else { return };
+        std::thread::scope(|scope| {
+            let Ok(other) = std::thread::Builder::new().spawn_scoped(scope, other_work) else {
+                return;
+            };
+            let changes = open.changes(&self.scope);
+            let is_outdated = other.join().unwrap_or_else(|it| std::panic::resume_unwind(it));
+            open.foreseen = (!is_outdated).then_some(changes);
+        });
+    }
+
     /// Finds out what the run changed, and logs it with its `outcome`.
     pub fn finish(mut self, outcome: Outcome) -> Recorded {
         self.entry.outcome = Some(outcome);
@@ -218,20 +234,14 @@ impl Recorder {
     /// Returns how much the store has grown.
     fn conclude(&mut self) -> io::Result<u64> {
         let _held = self.store.hold()?;
-        let Some(Open { contents, journal, notes, reached, snapshot, passed_over, .. }) =
-            self.open.take()
-        else {
+        let Some(mut open) = self.open.take() else {
             self.entry.ended = Some(now());
             let size = log::append(&self.store, &self.entry)?;
             // Tidying bounds the number of lines, so only a long one is worth counting.
             return Ok(if size > LONGEST_UNCOUNTED { size } else { 0 });
         };
-        let mut changes = match snapshot {
-            Some(Snapshot { listing, .. }) => {
-                comparison::since_snapshot(&contents, &self.scope, &listing, &notes)?
-            }
-            None => comparison::since_notes(&contents, &self.scope, &notes, reached.as_ref()),
-        };
+        let mut changes = open.foreseen.take().unwrap_or_else(|| open.changes(&self.scope))?;
+        let Open { contents, journal, passed_over, .. } = open;
         self.entry.ended = Some(now());
         let passing = comparison::narrow(&contents, &mut changes)?;
         self.entry.summary = comparison::summarize(&contents, &changes);
@@ -274,7 +284,16 @@ impl Open {
             names: None,
             shortfall: None,
             passed_over: None,
+            foreseen: None,
         })
+    }
+
+    fn changes(&self, scope: &Scope) -> io::Result<Vec<Change>> {
+        let Self { contents, notes, reached, .. } = self;
+        match &self.snapshot {
+            Some(snapshot) => comparison::since_snapshot(contents, scope, &snapshot.listing, notes),
+            None => Ok(comparison::since_notes(contents, scope, notes, reached.as_ref())),
+        }
     }
 
     fn note(&mut self, path: &OsStr, before: State, is_whole: bool) {

@@ -35,6 +35,8 @@ pub(crate) struct Outcome {
     pub(crate) set_aside: Vec<SetAside>,
     /// Whether a search left out part of the roots.
     pub(crate) is_partial: bool,
+    /// Whether it may have moved a file or unlocked a folder.
+    pub(crate) has_changed_files: bool,
 }
 
 impl Inspection {
@@ -55,7 +57,11 @@ impl Inspection {
             outcome: None,
         };
         for (left, notes) in journal::abandoned(&folder) {
-            notes.check().0.into_iter().for_each(|earlier| state.add(Note::Untold(earlier)));
+            notes
+                .check()
+                .set_aside
+                .into_iter()
+                .for_each(|earlier| state.add(Note::Untold(earlier)));
             left.remove();
         }
         let inspection = Self(Mutex::new(state));
@@ -89,8 +95,7 @@ impl Inspection {
     pub(crate) fn finish(&self) -> Outcome {
         let mut state = self.state();
         if state.outcome.is_none() {
-            let (set_aside, is_partial) = state.notes.check();
-            state.outcome = Some(Outcome { set_aside, is_partial });
+            state.outcome = Some(state.notes.check());
             state.journal.remove();
         }
         state.outcome.clone().unwrap_or_default()

@@ -11,6 +11,7 @@ use hedgerow_policy::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::Outcome;
 use super::search::{has_changed, search};
 use super::set_aside::{set_aside, unlock};
 
@@ -99,19 +100,17 @@ impl Notes {
         found.checkouts.into_iter().map(checkout).chain([surveyed]).collect()
     }
 
-    /// Sets aside what is not the user's. Also says whether the search of the roots was cut short.
-    pub(super) fn check(&self) -> (Vec<SetAside>, bool) {
+    /// Sets aside what is not the user's.
+    pub(super) fn check(&self) -> Outcome {
         let mut tops = Vec::from_iter(self.arrivals.union(&self.granted).cloned());
         tops.extend(self.was_survey_complete.map(|_| self.roots()).unwrap_or_default());
         let started = self.heading.started;
         let found = search(self.rules(), tops, Some(started));
         let mut report = self.untold.clone();
-        let mut handled = BTreeSet::new();
+        let (mut handled, mut has_unlocked) = (BTreeSet::new(), false);
         for checkout in self.checkouts.union(&found.checkouts) {
             let was_noted = self.checkouts.contains(checkout);
-            if was_noted {
-                unlock(self.rules(), checkout);
-            }
+            has_unlocked |= was_noted && unlock(self.rules(), checkout);
             // Nothing is known of what it held before, unless a complete search found it empty.
             let may_be_users = !was_noted
                 && self.was_survey_complete != Some(true)
@@ -130,7 +129,11 @@ impl Notes {
                 }
             }
         }
-        (report, self.was_survey_complete.is_some() && !found.is_complete)
+        Outcome {
+            set_aside: report,
+            is_partial: self.was_survey_complete.is_some() && !found.is_complete,
+            has_changed_files: has_unlocked || !handled.is_empty(),
+        }
     }
 
     fn roots(&self) -> Vec<PathBuf> {

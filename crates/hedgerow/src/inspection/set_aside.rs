@@ -45,12 +45,15 @@ fn replace(folder: &Dir, aside: &Path, old: &[u8], name: &Path, new: &[u8]) -> i
     file.write_all(new)
 }
 
-/// Gives the user back the way to `folder`, if a command locked it to keep the check out.
-pub(super) fn unlock(rules: &PathRules, folder: &Path) {
+/// Gives the user back the way to `folder` if a command locked it to keep the check out, and says
+/// whether one had.
+pub(super) fn unlock(rules: &PathRules, folder: &Path) -> bool {
     let is_denied = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
-    if folder.join(".").read_dir().is_err_and(is_denied) {
+    let is_locked = folder.join(".").read_dir().is_err_and(is_denied);
+    if is_locked {
         let _ = open_folder(rules, folder);
     }
+    is_locked
 }
 
 /// Opens `folder` name by name from its root, so that no link leads elsewhere.

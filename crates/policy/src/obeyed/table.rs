@@ -175,9 +175,15 @@ pub(crate) fn starts_a_row(name: &OsStr) -> bool {
         [a, b, ..] if matches!(&[a | 0x20, b | 0x20], b"mi" | b"le" | b"op" | b"pr") => true,
         name => name.last_chunk().is_some_and(|end: &[u8; 5]| end.eq_ignore_ascii_case(b"space")),
     };
-    static FIRST_NAMES: LazyLock<BTreeSet<&str>> =
-        LazyLock::new(|| TABLE.iter().filter_map(|row| row.path.split('/').next()).collect());
-    may_match && FIRST_NAMES.iter().any(|first| name_matches(first, name))
+    static FIRST_NAMES: LazyLock<(Vec<&str>, Vec<&str>)> = LazyLock::new(|| {
+        let names = BTreeSet::from_iter(TABLE.iter().filter_map(|row| row.path.split('/').next()));
+        names.into_iter().partition(|name| name.contains('*'))
+    });
+    may_match && {
+        let (patterns, plain) = &*FIRST_NAMES;
+        plain.iter().any(|first| name.eq_ignore_ascii_case(first))
+            || patterns.iter().any(|first| name_matches(first, name))
+    }
 }
 
 /// Compares in any case, as many file systems do.
