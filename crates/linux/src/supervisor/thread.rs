@@ -1,7 +1,8 @@
 //! The thread that made a call: its memory, descriptors and settings.
 
 use std::cell::{OnceCell, RefCell};
-use std::ffi::CStr;
+use std::collections::VecDeque;
+use std::ffi::{CStr, CString};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,19 +28,22 @@ const UMASK_SETTLING: Duration = Duration::from_millis(100);
 /// What is known of a thread, gathered as it is needed.
 pub(super) struct Thread {
     pub(super) id: Pid,
-    pub(super) granted_folder: RefCell<Option<GrantedFolder>>,
+    /// The latest comes first.
+    pub(super) granted_folders: RefCell<VecDeque<GrantedFolder>>,
     seen: Instant,
-    /// The count of [`Upheavals`] under which `granted_folder` holds.
+    /// The count of [`Upheavals`] under which `granted_folders` hold.
     moves: u64,
     umask: OnceCell<Mode>,
     handle: OnceCell<Result<OwnedFd>>,
 }
 
-/// The folder where Landlock last let a thread change an entry.
+/// A folder where Landlock has just let a thread change an entry.
 pub(super) struct GrantedFolder {
     /// The descriptor and the text by which the thread reached it.
     pub(super) start: i32,
     pub(super) way: Vec<u8>,
+    /// The same for this process, from `/proc`.
+    pub(super) route: CString,
     /// Its identity and its mount.
     pub(super) place: (Identity, u64),
     pub(super) path: PathBuf,
@@ -83,7 +87,7 @@ impl Recent {
         let index = self.0.iter().position(|thread| thread.id == id).unwrap_or_else(|| {
             self.0.push(Thread {
                 id,
-                granted_folder: RefCell::default(),
+                granted_folders: RefCell::default(),
                 seen: now,
                 moves,
                 umask: OnceCell::new(),
@@ -93,7 +97,7 @@ impl Recent {
         });
         let thread = &mut self.0[index];
         if std::mem::replace(&mut thread.moves, moves) != moves {
-            *thread.granted_folder.get_mut() = None;
+            thread.granted_folders.get_mut().clear();
         }
         let settles = Duration::from_millis(upheavals.umask_settles.load(Ordering::SeqCst));
         if now - upheavals.began < settles {

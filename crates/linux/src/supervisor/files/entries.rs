@@ -15,7 +15,7 @@ impl Call<'_> {
         let is_folder = matches!(new, NewEntry::Folder { .. });
         let usage = if is_folder { Use::MakeOrRemoveFolder } else { Use::Replace };
         let lookup = self.lookup(at, usage)?;
-        if let Some(location) = self.in_last_granted_folder(&lookup) {
+        if let Some(location) = self.in_known_granted_folder(&lookup) {
             self.before_change(&location, Coming::Write);
             return Ok(Reply::Continue);
         }
@@ -68,7 +68,7 @@ impl Call<'_> {
             _ => return Err(Errno::INVAL),
         };
         let lookup = self.lookup(at, usage)?;
-        if let Some(location) = self.in_last_granted_folder(&lookup)
+        if let Some(location) = self.in_known_granted_folder(&lookup)
             && self.counted(|| self.glance(lookup.folder, &lookup.text)).is_none()
         {
             self.before_change(&location, Coming::Removal);

@@ -3,6 +3,7 @@
 //! Nothing here is a check. Whatever the caller swaps in, Landlock judges, so the aim is only to
 //! know cheaply that it will agree.
 
+use std::ffi::CString;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
@@ -17,26 +18,32 @@ use crate::supervisor::call::Call;
 use crate::supervisor::handles::{Entry, Facts, HANDLE, Location, Object};
 use crate::supervisor::thread::GrantedFolder;
 
+/// A thread that fills a tree keeps returning to the folders above.
+const MOST_KNOWN: usize = 16;
+
 impl Call<'_> {
-    /// Where `lookup` leads, if that is into the granted folder of the thread's last such call.
-    /// One look then spares resolving it.
-    pub(super) fn in_last_granted_folder(&self, lookup: &Lookup) -> Option<Location> {
+    /// Where `lookup` leads, if that is into the granted folder of one of the thread's last such
+    /// calls. One look then spares resolving it.
+    pub(super) fn in_known_granted_folder(&self, lookup: &Lookup) -> Option<Location> {
         let (way, name) =
             lookup.split().filter(|_| !lookup.resolve.contains(ResolveFlags::IN_ROOT))?;
-        let last = self.thread.granted_folder.borrow();
-        let last = last.as_ref().filter(|last| last.start == lookup.folder && last.way == way)?;
-        let now = self.glance(lookup.folder, way).ok()?;
-        ((now.identity, now.mount) == last.place)
-            .then(|| Location::Inside(joined(&last.path, as_path(name))))
+        let folders = self.thread.granted_folders.borrow();
+        let known = folders.iter().find(|it| it.start == lookup.folder && it.way == way)?;
+        let now = Facts::at(&self.handles.proc, &*known.route).ok()?;
+        ((now.identity, now.mount) == known.place)
+            .then(|| Location::Inside(joined(&known.path, as_path(name))))
     }
 
     /// What `text` leads to from the caller's `folder`, if no link on the way names `/proc/self`.
     pub(super) fn glance(&self, folder: i32, text: &[u8]) -> Result<Facts> {
+        Facts::at(&self.handles.proc, &self.route_from_proc(folder, text)[..])
+    }
+
+    fn route_from_proc(&self, folder: i32, text: &[u8]) -> Vec<u8> {
         if text.starts_with(b"/") {
-            return Facts::at(fs::CWD, text);
+            return text.to_vec();
         }
-        let through_proc = [self.thread.link(folder).as_bytes(), b"/", text].concat();
-        Facts::at(&self.handles.proc, &through_proc[..])
+        [self.thread.link(folder).as_bytes(), b"/", text].concat()
     }
 
     /// Whether the kernel is to change the permitted `entry`, to which `lookup` led.
@@ -58,7 +65,7 @@ impl Call<'_> {
         if !is_movable {
             return None;
         }
-        if let Some(place) = self.in_last_granted_folder(to) {
+        if let Some(place) = self.in_known_granted_folder(to) {
             let is_free = self.glance(to.folder, &to.text).is_err_and(|it| it == Errno::NOENT);
             return Some(place).filter(|place| is_free && is_granted(place));
         }
@@ -74,13 +81,17 @@ impl Call<'_> {
         if let Some((way, _)) = lookup.split().filter(|_| entry.is_plain)
             && let Some(path) = entry.location.path().and_then(Path::parent)
             && let Ok(facts) = Facts::of(&entry.folder)
+            && let Ok(route) = CString::new(self.route_from_proc(lookup.folder, way))
         {
-            self.thread.granted_folder.replace(Some(GrantedFolder {
+            let mut folders = self.thread.granted_folders.borrow_mut();
+            folders.truncate(MOST_KNOWN - 1);
+            folders.push_front(GrantedFolder {
                 start: lookup.folder,
                 way: way.to_vec(),
+                route,
                 place: (facts.identity, facts.mount),
                 path: path.to_owned(),
-            }));
+            });
         }
     }
 

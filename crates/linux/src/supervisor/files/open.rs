@@ -96,7 +96,7 @@ impl Call<'_> {
             return Facts::at(self.entry(lookup)?.folder, ".").and(Err(Errno::ISDIR));
         }
         if flags.intersects(WRITING)
-            && let Some(location) = self.in_last_granted_folder(lookup)
+            && let Some(location) = self.in_known_granted_folder(lookup)
             && (flags.contains(ONLY_NEW) || self.is_absent_or_ordinary(lookup))
             && self.may_continue(flags)?
         {
