@@ -112,8 +112,8 @@ impl Contents {
 
     /// Gives the store its own copy of a linked file that has not been removed after all.
     pub(crate) fn detach(&self, stamp: &Stamp) -> io::Result<()> {
-        let stamp = &stamp.lasting();
-        if let Ok(file) = File::open(self.path_of(stamp))
+        if *stamp == stamp.lasting()
+            && let Ok(file) = File::open(self.path_of(stamp))
             && system::has_other_names(&Metadata::from_file(&file)?)
         {
             self.copy(file, stamp)?;
