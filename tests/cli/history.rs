@@ -135,6 +135,21 @@ fn what_the_check_after_a_run_moves_or_unlocks_is_undone_with_the_run() {
 }
 
 #[test]
+fn a_file_that_you_move_away_while_a_change_waits_for_the_history_is_not_changed() {
+    for options in ["", "--backend landlock"] {
+        holds_with(
+            options,
+            &format!(
+                r#"echo mine >f; mkfifo ~/go
+                exec 3< <(exec hedgerow run {options} sh -c 'echo; read go; echo theirs >f' <~/go)
+                caller=$!; exec 4>~/go; read -u 3; kill -STOP $caller; echo >&4; sleep 0.2
+                mv f moved; kill -CONT $caller; wait $caller; is "$(cat moved f | xargs)" 'mine theirs'"#
+            ),
+        );
+    }
+}
+
+#[test]
 fn permissions_that_shut_the_owner_out_come_back() {
     holds(
         r#"mkdir -p d/e; echo one | tee a d/b >d/e/c; was=$(tree)

@@ -142,7 +142,7 @@ fn what_the_user_opened_is_not_checked() {
 
 #[test]
 fn the_next_run_checks_after_one_that_was_killed() {
-    for way in WAYS {
+    for (way, next) in WAYS.into_iter().flat_map(|way| [(way, "-C ~/outside"), (way, "")]) {
         let home = after("");
         home.ok(&format!(
             "hedgerow run {way} sh -c 'sh ~/tools/repo a/b; sh ~/tools/plant a/b; touch up; sleep 60' &
@@ -151,10 +151,8 @@ fn the_next_run_checks_after_one_that_was_killed() {
             hedgerow run true; git -C a/b config core.fsmonitor
             kill -9 $!; wait $! || true; flock ~/.cache/hedgerow/unchecked/* true"
         ));
-        assert!(
-            run(&home, "-C ~/outside", "true").contains("set aside ~/ws/a/b/.git/config"),
-            "{way}"
-        );
+        assert!(run(&home, next, "true").contains("set aside ~/ws/a/b/.git/config"), "{way}");
+        assert_eq!(home.json("report")["changes"]["created"], 0, "it is not this run's work");
         home.ok("! git -C a/b config core.fsmonitor");
     }
 }

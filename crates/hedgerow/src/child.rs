@@ -175,7 +175,7 @@ impl Child {
         let account = self.recording.finish(ending, &self.denials, &outcome.set_aside);
         (report.run_id, report.changes) = (account.run_id, account.changes);
         report.history_problem = account.problem;
-        report.set_aside = outcome.set_aside;
+        report.set_aside = outcome.all_set_aside().collect();
         let ended_itself = !report.timed_out && report.exceeded.is_none();
         let has_failed = report.exit_code.filter(|_| ended_itself).map(|code| code != 0);
         report.hints = self.withheld.hints(has_failed, &report.denials, self.denials.ended());

@@ -76,6 +76,8 @@ impl Contents {
     /// Keeps a file that is too large to copy, and is about to lose its only name. Linking gives
     /// it a new revision, so the link is named without one.
     pub(crate) fn link(&mut self, path: &OsStr, stamp: &mut Stamp) -> io::Result<()> {
+        // Should it stay after all, [`Self::detach`] has to copy it.
+        self.require_room(footprint(stamp.size))?;
         let (folder, name) = self.workspace.place(path)?;
         let store = self.store.path("contents");
         make_private_folder(&store)?;

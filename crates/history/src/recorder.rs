@@ -14,7 +14,7 @@ use crate::contents::{Contents, LARGEST_FILE, footprint};
 use crate::journal::{self, Journal, Note};
 use crate::log::{self, Entry, Outcome, RunKind, Summary};
 use crate::snapshot::{Snapshot, too_much};
-use crate::state::{Change, LONGEST_TICK, State, now};
+use crate::state::{Change, LONGEST_TICK, State, Time, now};
 use crate::store::Store;
 use crate::walk::{Scope, Walk};
 use crate::{comparison, system, tidy};
@@ -63,8 +63,8 @@ struct Open {
     shortfall: Option<io::Error>,
     /// Why the snapshot lacks some files. That matters only if the run changes one of them.
     passed_over: Option<io::Error>,
-    /// The changes, if they have been looked for already.
-    foreseen: Option<io::Result<Vec<Change>>>,
+    /// What [`Self::look`] gave, if it has been called since the last note.
+    foreseen: Option<io::Result<(Vec<Change>, Time)>>,
 }
 
 impl Recorder {
@@ -183,6 +183,7 @@ impl Recorder {
                 }
             };
             let written = open.notes.len();
+            open.foreseen = None;
             let outcome = act(open, &self.scope);
             open.journal.add(&open.notes[written..])?;
             outcome.and(open.shortfall.take().map_or(Ok(()), Err))
@@ -206,9 +207,9 @@ impl Recorder {
             let Ok(other) = std::thread::Builder::new().spawn_scoped(scope, other_work) else {
                 return;
             };
-            let changes = open.changes(&self.scope);
+            let seen = open.look(&self.scope);
             let is_outdated = other.join().unwrap_or_else(|it| std::panic::resume_unwind(it));
-            open.foreseen = (!is_outdated).then_some(changes);
+            open.foreseen = (!is_outdated).then_some(seen);
         });
     }
 
@@ -240,9 +241,10 @@ impl Recorder {
             // Tidying bounds the number of lines, so only a long one is worth counting.
             return Ok(if size > LONGEST_UNCOUNTED { size } else { 0 });
         };
-        let mut changes = open.foreseen.take().unwrap_or_else(|| open.changes(&self.scope))?;
+        let (mut changes, ended) =
+            open.foreseen.take().unwrap_or_else(|| open.look(&self.scope))?;
         let Open { contents, journal, passed_over, .. } = open;
-        self.entry.ended = Some(now());
+        self.entry.ended = Some(ended);
         let passing = comparison::narrow(&contents, &mut changes)?;
         self.entry.summary = comparison::summarize(&contents, &changes);
         let mut lost = changes.iter().filter_map(|it| it.before.stamp());
@@ -288,12 +290,14 @@ impl Open {
         })
     }
 
-    fn changes(&self, scope: &Scope) -> io::Result<Vec<Change>> {
+    /// The changes until now, and when that is.
+    fn look(&self, scope: &Scope) -> io::Result<(Vec<Change>, Time)> {
         let Self { contents, notes, reached, .. } = self;
-        match &self.snapshot {
-            Some(snapshot) => comparison::since_snapshot(contents, scope, &snapshot.listing, notes),
-            None => Ok(comparison::since_notes(contents, scope, notes, reached.as_ref())),
-        }
+        let changes = match &self.snapshot {
+            Some(before) => comparison::since_snapshot(contents, scope, &before.listing, notes)?,
+            None => comparison::since_notes(contents, scope, notes, reached.as_ref()),
+        };
+        Ok((changes, now()))
     }
 
     fn note(&mut self, path: &OsStr, before: State, is_whole: bool) {

@@ -42,9 +42,9 @@ impl From<&HistorySettings> for Terms {
 /// How a path is about to change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Touch {
-    /// It is made, or changed where it is.
+    /// It is made, changed where it is, or removed for good.
     Change,
-    /// It is removed.
+    /// It is removed, which leaves the file as it is under its other names.
     Removal,
     /// It is either end of a rename, so all below it changes too.
     Move,

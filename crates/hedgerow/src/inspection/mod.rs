@@ -33,10 +33,18 @@ struct State {
 #[derive(Clone, Default)]
 pub(crate) struct Outcome {
     pub(crate) set_aside: Vec<SetAside>,
+    /// What was set aside after earlier runs, whose reports could not say so.
+    pub(crate) untold: Vec<SetAside>,
     /// Whether a search left out part of the roots.
     pub(crate) is_partial: bool,
     /// Whether it may have moved a file or unlocked a folder.
     pub(crate) has_changed_files: bool,
+}
+
+impl Outcome {
+    pub(crate) fn all_set_aside(self) -> impl Iterator<Item = SetAside> {
+        self.untold.into_iter().chain(self.set_aside)
+    }
 }
 
 impl Inspection {
@@ -57,11 +65,7 @@ impl Inspection {
             outcome: None,
         };
         for (left, notes) in journal::abandoned(&folder) {
-            notes
-                .check()
-                .set_aside
-                .into_iter()
-                .for_each(|earlier| state.add(Note::Untold(earlier)));
+            notes.check().all_set_aside().for_each(|earlier| state.add(Note::Untold(earlier)));
             left.remove();
         }
         let inspection = Self(Mutex::new(state));
@@ -109,9 +113,9 @@ impl Inspection {
 impl Drop for Inspection {
     fn drop(&mut self) {
         if self.state().outcome.is_none() {
-            let untold = self.finish().set_aside;
+            let untold = self.finish().all_set_aside();
             let mut state = self.state();
-            untold.into_iter().for_each(|entry| state.add(Note::Untold(entry)));
+            untold.for_each(|entry| state.add(Note::Untold(entry)));
         }
     }
 }

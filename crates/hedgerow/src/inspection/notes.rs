@@ -106,7 +106,7 @@ impl Notes {
         tops.extend(self.was_survey_complete.map(|_| self.roots()).unwrap_or_default());
         let started = self.heading.started;
         let found = search(self.rules(), tops, Some(started));
-        let mut report = self.untold.clone();
+        let mut report = Vec::new();
         let (mut handled, mut has_unlocked) = (BTreeSet::new(), false);
         for checkout in self.checkouts.union(&found.checkouts) {
             let was_noted = self.checkouts.contains(checkout);
@@ -131,6 +131,7 @@ impl Notes {
         }
         Outcome {
             set_aside: report,
+            untold: self.untold.clone(),
             is_partial: self.was_survey_complete.is_some() && !found.is_complete,
             has_changed_files: has_unlocked || !handled.is_empty(),
         }

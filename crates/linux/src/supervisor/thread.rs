@@ -49,6 +49,12 @@ pub(super) struct GrantedFolder {
     pub(super) path: PathBuf,
 }
 
+impl GrantedFolder {
+    pub(super) fn is_reached_by(&self, start: i32, way: &[u8]) -> bool {
+        self.start == start && self.way == way
+    }
+}
+
 /// Tells every serving thread of the calls that outdate what it remembers.
 pub(super) struct Upheavals {
     moves: AtomicU64,

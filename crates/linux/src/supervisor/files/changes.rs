@@ -4,10 +4,11 @@
 //! Writes and times through a descriptor pass as the `open` that made it writable. In a folder that
 //! Landlock grants, a command that races can change another path there than the one that passed.
 
+use rustix::fs::CWD;
 use rustix::io::{Errno, Result};
 
 use crate::supervisor::call::Call;
-use crate::supervisor::handles::{Facts, Location};
+use crate::supervisor::handles::{Facts, Location, Object};
 use crate::supervisor::journal::Step;
 
 const MOST_ATTEMPTS: usize = 100;
@@ -47,6 +48,18 @@ impl Call<'_> {
             _ => Vec::new(),
         };
         noticed.into_iter().for_each(|change| run.announce(change));
+    }
+
+    /// For a change through `object`'s handle. The call may wait long for the journal, and the file
+    /// must then still be at the path that was kept.
+    pub(super) fn before_changing(&self, object: &Object, coming: Coming) -> Result<()> {
+        let Object { facts, location, .. } = object;
+        self.before_change(location, coming);
+        let is_in_place = |path| Facts::at(CWD, path).is_ok_and(|it| it.identity == facts.identity);
+        if !facts.kind.is_file() || facts.links == 0 || location.path().is_none_or(is_in_place) {
+            return Ok(());
+        }
+        self.look_again_for(facts)
     }
 
     /// Has [`until_settled`] start again, since the file has left its path. If the call has found

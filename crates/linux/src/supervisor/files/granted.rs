@@ -28,7 +28,7 @@ impl Call<'_> {
         let (way, name) =
             lookup.split().filter(|_| !lookup.resolve.contains(ResolveFlags::IN_ROOT))?;
         let folders = self.thread.granted_folders.borrow();
-        let known = folders.iter().find(|it| it.start == lookup.folder && it.way == way)?;
+        let known = folders.iter().find(|it| it.is_reached_by(lookup.folder, way))?;
         let now = Facts::at(&self.handles.proc, &*known.route).ok()?;
         ((now.identity, now.mount) == known.place)
             .then(|| Location::Inside(joined(&known.path, as_path(name))))
@@ -84,6 +84,7 @@ impl Call<'_> {
             && let Ok(route) = CString::new(self.route_from_proc(lookup.folder, way))
         {
             let mut folders = self.thread.granted_folders.borrow_mut();
+            folders.retain(|it| !it.is_reached_by(lookup.folder, way));
             folders.truncate(MOST_KNOWN - 1);
             folders.push_front(GrantedFolder {
                 start: lookup.folder,

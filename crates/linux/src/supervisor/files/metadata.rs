@@ -84,7 +84,7 @@ impl Call<'_> {
         {
             self.permit(Use::Modify, location, opened, would_work)?;
         }
-        self.before_change(location, coming);
+        self.before_changing(&object, coming)?;
         if self.may_be_shared(facts) {
             // The copy will be the user's own, whoever owns the file.
             would_work()?;

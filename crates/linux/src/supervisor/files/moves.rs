@@ -167,7 +167,7 @@ impl Call<'_> {
         let is_refusal = |errno| errno == Errno::ACCESS && would_work() != Err(errno);
         permitted.map_err(|errno| if is_refusal(errno) { Errno::XDEV } else { errno })?;
         let folder_error = source.facts.kind.is_dir().then(would_work).and_then(Result::err);
-        self.before_change(&source.location, Coming::Metadata);
+        self.before_changing(&source, Coming::Metadata)?;
         self.before_change(&entry.location, Coming::Write);
         self.links.new_names.fetch_add(1, Ordering::Relaxed);
         if !self.can_act_for_caller() {

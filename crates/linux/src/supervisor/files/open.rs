@@ -173,7 +173,7 @@ impl Call<'_> {
         let is_setting = path.starts_with("/proc") && self.is_process_setting(path);
         if !is_setting {
             self.permit(Use::Modify, location, Some(facts), || self.may_write(file))?;
-            self.before_change(location, Coming::Write);
+            self.before_changing(&object, Coming::Write)?;
         }
         let is_inherited =
             self.runs.iter().any(|run| run.terms.inherited.contains(&facts.identity));
