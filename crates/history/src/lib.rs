@@ -15,6 +15,7 @@ mod git_folders;
 mod git_index;
 mod journal;
 mod log;
+mod record;
 mod recorder;
 mod recovery;
 mod restore;
