@@ -104,7 +104,7 @@ WORKLOADS = {
         "`git checkout`",
         "mkdir out && GIT_INDEX_FILE=$PWD/out/index git checkout -q HEAD -- out",
         packed_commit,
-        21,
+        61,
     ),
     "uv": Workload("`uv pip install`", UV_INSTALL, wheels, 15),
     "uv-copies": Workload("The same, copying", f"{UV_INSTALL} --link-mode copy", wheels, 5),
