@@ -106,18 +106,11 @@ fn a_file_that_is_written_once_its_removal_has_failed_comes_back_under_all_its_n
 
 #[test]
 fn a_file_that_is_still_written_to_after_an_undo_comes_back_with_the_redo() {
-    holds(
-        r#"run 'seq 500000 >log'; was=$(cksum log); exec 5>>log
-        hedgerow undo; echo later >&5; hedgerow redo; is "$(cksum log)" "$was""#,
-    );
-}
-
-#[test]
-fn a_file_too_large_for_a_run_to_keep_comes_back_with_the_redo() {
+    // Even one that is too large for a run to keep.
     holds_with(
         "",
-        r#"run 'truncate -s 101M large; echo end >>large'; was=$(tree)
-        hedgerow undo; not test -e large; hedgerow redo; is "$(tree)" "$was""#,
+        r#"run 'truncate -s 101M log; echo end >>log'; was=$(cksum log); exec 5>>log
+        hedgerow undo; not test -e log; echo later >&5; hedgerow redo; is "$(cksum log)" "$was""#,
     );
 }
 

@@ -105,9 +105,8 @@ pub(crate) fn since_snapshot(
     Ok(changes)
 }
 
-/// Leaves only real changes, and no file linked to the store. Returns the passing ones.
-pub(crate) fn narrow(contents: &Contents, changes: &mut Vec<Change>) -> io::Result<Vec<Change>> {
-    changes.iter().filter_map(|it| it.before.stamp()).try_for_each(|it| contents.detach(it))?;
+/// Leaves only real changes, and returns the passing ones.
+pub(crate) fn narrow(contents: &Contents, changes: &mut Vec<Change>) -> Vec<Change> {
     seal_renamed(changes);
     // What comes to light in a folder that was sealed need not be new.
     let is_sealed = |state: &State| matches!(state, State::Sealed { .. });
@@ -122,7 +121,7 @@ pub(crate) fn narrow(contents: &Contents, changes: &mut Vec<Change>) -> io::Resu
         !is_unknown
     });
     let passing = changes.extract_if(.., |it| contents.are_alike(&it.path, &it.before, &it.after));
-    Ok(passing.map(|change| Change { is_passing: true, ..change }).collect())
+    passing.map(|change| Change { is_passing: true, ..change }).collect()
 }
 
 /// A sealed folder stays so under a new name, such as `node_modules.old`.

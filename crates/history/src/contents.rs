@@ -6,10 +6,8 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use cap_std::fs::{Dir, Metadata};
-
 use crate::state::{LONGEST_TICK, Stamp, State, Time, now, time_of};
-use crate::store::{Store, make_private_folder};
+use crate::store::Store;
 use crate::system;
 use crate::workspace::Workspace;
 
@@ -73,27 +71,6 @@ impl Contents {
         Ok(())
     }
 
-    /// Keeps a file that is too large to copy, and is about to lose its only name. Linking gives
-    /// it a new revision, so the link is named without one.
-    pub(crate) fn link(&mut self, path: &OsStr, stamp: &mut Stamp) -> io::Result<()> {
-        // Should it stay after all, [`Self::detach`] has to copy it.
-        self.require_room(footprint(stamp.size))?;
-        let (folder, name) = self.workspace.place(path)?;
-        let store = self.store.path("contents");
-        make_private_folder(&store)?;
-        let kept = Dir::open_ambient_dir(store, cap_std::ambient_authority())?;
-        let lasting = stamp.lasting();
-        folder.hard_link(name, &kept, lasting.name())?;
-        // A command that races could have put a link or another file there.
-        let linked = kept.symlink_metadata(lasting.name())?;
-        if !linked.is_file() || system::stamp(path.as_ref(), &linked).lasting() != lasting {
-            return kept.remove_file(lasting.name()).and(Err(ErrorKind::NotFound.into()));
-        }
-        self.added += footprint(stamp.size);
-        *stamp = lasting;
-        Ok(())
-    }
-
     /// On Linux, `io::copy` shares the blocks where the file system can.
     fn copy(&self, file: File, stamp: &Stamp) -> io::Result<()> {
         let mut draft = self.store.draft()?;
@@ -108,17 +85,6 @@ impl Contents {
         // An overlapping run that has written to it meanwhile kept it first.
         if time_of(file.metadata()?.modified()?) == stamp.modified || !self.has(stamp) {
             draft.persist(self.path_of(stamp))?;
-        }
-        Ok(())
-    }
-
-    /// Gives the store its own copy of a linked file that has not been removed after all.
-    pub(crate) fn detach(&self, stamp: &Stamp) -> io::Result<()> {
-        if *stamp == stamp.lasting()
-            && let Ok(file) = File::open(self.path_of(stamp))
-            && system::has_other_names(&Metadata::from_file(&file)?)
-        {
-            self.copy(file, stamp)?;
         }
         Ok(())
     }

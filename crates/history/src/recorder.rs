@@ -208,7 +208,7 @@ impl Recorder {
             open.foreseen.take().unwrap_or_else(|| open.look(&self.scope))?;
         let OpenRecord { contents, journal, passed_over, .. } = open;
         self.entry.ended = Some(ended);
-        let passing = comparison::narrow(&contents, &mut changes)?;
+        let passing = comparison::narrow(&contents, &mut changes);
         self.entry.summary = comparison::summarize(&contents, &changes);
         let mut lost = changes.iter().filter_map(|it| it.before.stamp());
         if passed_over.is_some() && lost.any(|it| it.size <= LARGEST_FILE && !contents.has(it)) {

@@ -57,7 +57,7 @@ pub(crate) fn conclude_abandoned(store: &Store) -> io::Result<()> {
             }
             change.is_in_doubt = change.after.last_change() > last_sign + grace;
         }
-        comparison::narrow(&contents, &mut changes)?;
+        comparison::narrow(&contents, &mut changes);
         entry.summary = comparison::summarize(&contents, &changes);
         entry.ended = Some(last_sign.max(entry.started));
         store.write_changes(&entry.id, &changes)?;

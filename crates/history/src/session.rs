@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use hedgerow_policy::resolved::folders_above;
 
-use crate::contents::{Contents, LARGEST_FILE};
+use crate::contents::Contents;
 use crate::difference::Difference;
 use crate::log::{self, Entry, Outcome, RunKind};
 use crate::recorder::Recorder;
@@ -271,9 +271,7 @@ impl Session {
     fn keep_current(&mut self, steps: &mut Steps, reversal: &mut Reversal) {
         steps.retain(|path, step| {
             let is_staying = step.is_carried_off || step.is_in_place(&self.contents);
-            let (State::File { rights, stamp, has_other_names }, false) =
-                (&mut step.current, is_staying)
-            else {
+            let (State::File { rights, stamp, .. }, false) = (&mut step.current, is_staying) else {
                 return true;
             };
             let contents = &mut self.contents;
@@ -282,8 +280,6 @@ impl Session {
                     .and_then(|()| {
                         contents.keep(path, stamp).and(restore::set_rights(contents, path, *rights))
                     })
-            } else if cfg!(unix) && !*has_other_names && stamp.size > LARGEST_FILE {
-                contents.link(path, stamp).or_else(|_| contents.keep(path, stamp))
             } else {
                 contents.keep(path, stamp)
             };

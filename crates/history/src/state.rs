@@ -33,7 +33,7 @@ pub(crate) struct Stamp {
     pub(crate) size: u64,
     pub(crate) modified: Time,
     /// The inode's last change, which no program can set back. Windows has a hash of the path, and
-    /// a file that is linked into the store has 0.
+    /// an older record can have 0.
     pub(crate) revision: i64,
 }
 
