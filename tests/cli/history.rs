@@ -110,7 +110,8 @@ fn a_file_that_is_still_written_to_after_an_undo_comes_back_with_the_redo() {
     holds_with(
         "",
         r#"run 'truncate -s 101M log; echo end >>log'; was=$(cksum log); exec 5>>log
-        hedgerow undo; not test -e log; echo later >&5; hedgerow redo; is "$(cksum log)" "$was""#,
+        hedgerow undo; not test -e log; echo later >&5; hedgerow redo; is "$(cksum log)" "$was"
+        hedgerow undo; not test -e log"#,
     );
 }
 
