@@ -17,10 +17,6 @@ pub(crate) fn time_of(time: SystemTime) -> Time {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos().try_into().unwrap_or(0))
 }
 
-pub(crate) fn time_from((seconds, nanoseconds): (i64, i64)) -> Time {
-    seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds)
-}
-
 pub(crate) fn now() -> Time {
     time_of(SystemTime::now())
 }

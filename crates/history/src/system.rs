@@ -13,7 +13,11 @@ mod this {
     use cap_std::fs::{Dir, Metadata, MetadataExt, Permissions};
     use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid};
 
-    use crate::state::{Rights, Stamp, time_from, time_of};
+    use crate::state::{Rights, Stamp, Time, time_of};
+
+    fn time_from(seconds: i64, nanoseconds: i64) -> Time {
+        seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds)
+    }
 
     pub(crate) fn stamp(_path: &Path, metadata: &Metadata) -> Stamp {
         let born = metadata.created().map_or(0, |time| time_of(time.into_std()));
@@ -21,8 +25,8 @@ mod this {
             // The number of an inode is soon used again, so its time of birth counts too.
             identity: metadata.ino() ^ born.cast_unsigned().rotate_left(32),
             size: metadata.len(),
-            modified: time_from((metadata.mtime(), metadata.mtime_nsec())),
-            revision: time_from((metadata.ctime(), metadata.ctime_nsec())),
+            modified: time_from(metadata.mtime(), metadata.mtime_nsec()),
+            revision: time_from(metadata.ctime(), metadata.ctime_nsec()),
         }
     }
 
