@@ -4,6 +4,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
 use hedgerow_policy::{Answer, Network};
+use hedgerow_testkit::PATIENCE;
 
 use crate::fixture::*;
 

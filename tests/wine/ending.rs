@@ -5,9 +5,10 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use hedgerow_backend::Launched;
+use hedgerow_testkit::PATIENCE;
 
 use crate::puppet;
-use crate::sandbox::{PATIENCE, Sandbox, eventually, family, pipe};
+use crate::sandbox::{Sandbox, eventually, family, pipe};
 use crate::win32::Process;
 
 on_both_back_ends!(

@@ -11,16 +11,13 @@ use std::time::{Duration, Instant};
 use hedgerow::{Backend, Result};
 use hedgerow_backend::{Backend as _, Blank, Description, Launched, Request};
 use hedgerow_policy::{DenialLog, Sources};
-use hedgerow_testkit::skip;
+use hedgerow_testkit::{PATIENCE, skip};
 use hedgerow_windows::RestrictedToken;
 use tempfile::TempDir;
 
 use crate::machine::{self, Machine};
 use crate::puppet;
 use crate::win32::Process;
-
-/// How long anything that should be prompt may take on a busy machine.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct Sandbox {
     pub(crate) sources: Sources,

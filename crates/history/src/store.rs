@@ -126,7 +126,7 @@ impl Store {
 }
 
 /// Makes `path` and what is missing above it, for their owner alone.
-pub(crate) fn make_private_folder(path: &Path) -> io::Result<()> {
+fn make_private_folder(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

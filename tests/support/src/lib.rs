@@ -18,9 +18,13 @@ mod sys;
 
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 pub use isolation::Isolation;
 pub use scratch_home::ScratchHome;
+
+/// How long anything that should be prompt may take on a busy machine, whose disk can stall.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Whether a test that cannot run must fail, as `.ci/run` asks.
 pub fn skips_fail() -> bool {

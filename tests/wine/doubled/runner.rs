@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::os::windows::process::CommandExt;
 
+use hedgerow_testkit::PATIENCE;
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use crate::machine::{Calls, Machine, Said, names_in};
-use crate::sandbox::{PATIENCE, eventually, family};
+use crate::sandbox::{eventually, family};
 use crate::win32::Process;
 
 /// The details of `hedgerow plan`'s steps of `kind`.

@@ -19,8 +19,9 @@ use std::time::{Duration, Instant};
 /// What a step yields; `None` if its words are another module's business.
 type Step = Option<io::Result<String>>;
 
-/// Bounds every wait, so that no probe lingers after a failed scenario.
-const PATIENCE: Duration = Duration::from_secs(40);
+/// Bounds every wait, so that no probe lingers after a failed scenario. It outlasts the suite's
+/// waits, or a probe that gave up would pass for one that was killed.
+const PATIENCE: Duration = hedgerow_testkit::PATIENCE.saturating_mul(2);
 
 fn main() -> ExitCode {
     let script = std::env::args().nth(1).unwrap_or_default();

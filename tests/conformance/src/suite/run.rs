@@ -66,8 +66,22 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if let Some(child) = &mut self.child {
+        let Some(mut child) = self.child.take() else { return };
+        if !std::thread::panicking() {
             let _ = child.kill().and_then(|()| child.wait());
+            return;
+        }
+        // Tells a program that had failed from one that hung, and at which step.
+        let ended = child.try_wait().ok().flatten();
+        let state = ended.map_or("still running".into(), |status| status.to_string());
+        println!("  meanwhile ran {:.900}\n  {state}", self.arguments);
+        #[cfg(target_os = "linux")]
+        crate::sys::linux::describe_threads(child.id()).iter().for_each(|it| println!("  {it}"));
+        if let Ok(output) = child.kill().and_then(|()| child.wait_with_output()) {
+            let stdout = String::from_utf8_lossy(&output.stdout);
+            let (count, last) = (stdout.lines().count(), stdout.lines().last());
+            println!("  {count} lines of stdout, the last {:.600}", last.unwrap_or_default());
+            println!("  stderr {:.900}", String::from_utf8_lossy(&output.stderr));
         }
     }
 }

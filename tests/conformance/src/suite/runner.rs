@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Instant;
+
+use hedgerow_testkit::PATIENCE;
 
 use crate::scenario::{Scenario, Verdict};
 use crate::world::executable;
@@ -91,7 +93,7 @@ fn run_one(stage: &Path, position: usize, scenario: &Scenario) -> (Verdict, Stri
 
     let mut child = command.spawn().unwrap();
     // Far above any scenario's needs, even under emulation.
-    let (started, limit) = (Instant::now(), Duration::from_secs(sized(120, 1200).into()));
+    let (started, limit) = (Instant::now(), PATIENCE * sized(3, 20));
     while child.try_wait().unwrap().is_none() && started.elapsed() < limit {
         crate::world::pause(started);
     }

@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use hedgerow_testkit::PATIENCE;
+
 use crate::run::{Run, Running};
 use crate::{OPTIONS, sized};
 
@@ -168,7 +170,7 @@ fn unique_path(prefix: &str) -> PathBuf {
 pub(crate) fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(started.elapsed() < Duration::from_secs(20), "gave up waiting until {what}");
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
         pause(started);
     }
 }

@@ -139,6 +139,17 @@ pub(crate) fn children(parent: u32) -> Vec<u32> {
     listed.unwrap_or_default().split_whitespace().map(|id| id.parse().unwrap()).collect()
 }
 
+/// Each thread of `process` and of all below it, with its state and where in the kernel it waits.
+pub(crate) fn describe_threads(process: u32) -> Vec<String> {
+    let threads = std::fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten();
+    let own = threads.flatten().map(|thread| {
+        let read = |name| std::fs::read_to_string(thread.path().join(name)).unwrap_or_default();
+        let id_name_and_state = Vec::from_iter(read("stat").split(' ').take(3)).join(" ");
+        format!("{id_name_and_state} {}", read("wchan"))
+    });
+    own.chain(children(process).into_iter().flat_map(describe_threads)).collect()
+}
+
 /// Makes this process the parent of every orphan below it.
 pub(crate) fn adopt_orphans() {
     // SAFETY: takes no pointer.

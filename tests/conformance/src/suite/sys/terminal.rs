@@ -7,7 +7,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
+
+use hedgerow_testkit::PATIENCE;
 
 use super::checked;
 use crate::run::Running;
@@ -70,7 +72,7 @@ impl Terminal {
             if screen.split_once(earlier).is_some_and(|(_, rest)| rest.contains(text)) {
                 return screen;
             }
-            assert!(started.elapsed() < Duration::from_secs(20), "no {text:?} in {screen:?}");
+            assert!(started.elapsed() < PATIENCE, "no {text:?} in {screen:?}");
             crate::world::pause(started);
         }
     }

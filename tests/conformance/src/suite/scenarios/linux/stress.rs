@@ -77,7 +77,7 @@ fn many_runs_at_once(world: &World) {
 fn kill_at_any_moment(world: &World, victim: impl Fn(u32, u32) -> Option<u32>) {
     adopt_orphans();
     world.prepare(REPOSITORY);
-    let script = "detach sleep 40000; write %TMPDIR%/f";
+    let script = "detach await never; write %TMPDIR%/f";
     world.confined("", script).succeeded();
     let before = snapshot::shape(&world.path("."));
     let (mut life, rounds) = (Duration::ZERO, sized(24, 1000));
