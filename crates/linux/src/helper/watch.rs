@@ -72,12 +72,12 @@ impl Watch {
         keeper: &UnixStream,
         mut ports: Ports,
         run: Option<&SupervisedRun>,
-        enclosing: Option<OwnedFd>,
+        enclosing: Option<&OwnedFd>,
         warden: &mut Warden,
     ) -> std::io::Result<Ending> {
         let pass_on = |ports: &Ports| {
             ports.hand_over(caller, run);
-            for denial in enclosing.iter().flat_map(supervisor::handed_back_denials) {
+            for denial in enclosing.into_iter().flat_map(supervisor::handed_back_denials) {
                 caller.tell(&Event::Denied(denial), &[]);
             }
         };

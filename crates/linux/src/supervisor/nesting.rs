@@ -154,12 +154,16 @@ fn set_tag(thread: Pid, tag: u64) -> Result<()> {
 }
 
 /// Puts this process and its future children under `terms`. Their denials arrive on the result.
-pub(crate) fn hand_over(terms: &Terms) -> hedgerow_policy::Result<OwnedFd> {
+///
+/// That is never closed. The supervisor would take the run for ended, and refuse this process the
+/// calls by which it tells its caller how the command ended.
+pub(crate) fn hand_over(terms: &Terms) -> hedgerow_policy::Result<&'static OwnedFd> {
     let message = postcard::to_stdvec(terms).map_err(|_| Errno::PROTO);
-    message.and_then(|message| sys::process::tell_supervisor(&message)).map_err(|errno| {
+    let socket = message.and_then(|it| sys::process::tell_supervisor(&it)).map_err(|errno| {
         Error::system("hand the policy to the enclosing run", errno)
             .with_remedy("nest fewer runs, and use the same version of Hedgerow for all")
-    })
+    })?;
+    Ok(Box::leak(Box::new(socket)))
 }
 
 pub(crate) fn handed_back_denials(socket: &OwnedFd) -> impl Iterator<Item = Denial> {

@@ -14,6 +14,7 @@ pub(crate) fn all() -> Vec<Scenario> {
         sockets_work,
         runs_nest_three_deep,
         inner_runs_overlap_and_follow_each_other,
+        an_inner_run_ends_well_while_others_begin,
         the_inner_run_narrows,
         the_inner_run_hides_more,
         the_inner_run_closes_the_network,
@@ -86,6 +87,16 @@ fn inner_runs_overlap_and_follow_each_other(world: &World) {
     );
     let run = world.confined("", &format!("{script}; await first.ready")).succeeded();
     assert!(run.stdout.contains("ok 20"), "{run}");
+}
+
+/// Each new run makes the supervisor forget those that are over.
+fn an_inner_run_ends_well_while_others_begin(world: &World) {
+    launchers(world, &[""]);
+    let (inner, count) = (inner_step("", "exit 0"), crate::sized(40, 1000));
+    let others = format!("meanwhile {inner}; ").repeat(3);
+    world
+        .confined("", &format!("{others}times {count} {inner}"))
+        .ended_with(&format!("ok {count}"));
 }
 
 fn the_inner_run_narrows(world: &World) {
