@@ -1,8 +1,14 @@
 //! How `run` takes a command and how it ends.
 
+use std::sync::Mutex;
+
 use hedgerow_testkit::have;
 
 use crate::home::Home;
+
+/// Linux counts the descriptors that a user has on their way through sockets, and passes no more
+/// for a process whose own limit is lower. So the tests with a low limit take turns.
+static LOW_LIMIT: Mutex<()> = Mutex::new(());
 
 #[test]
 fn ends_as_the_command_did_and_prints_nothing_of_its_own() {
@@ -139,10 +145,34 @@ fn a_deleted_current_folder_is_a_clear_error() {
 
 #[test]
 fn a_low_descriptor_limit_gives_a_run_or_a_clear_error() {
-    let home = Home::new();
+    let (_turn, home) = (LOW_LIMIT.lock(), Home::new());
     for limit in [4, 5, 6, 8, 12, 16, 32, 64] {
         let ran = home.sh(&format!("ulimit -n {limit}; exec hedgerow run true"));
         let is_clear = ran.code == 125 && ran.stderr.contains("open files");
         assert!(ran.code == 0 || (is_clear && limit < 64), "{limit}: {ran:?}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_change_goes_through_and_is_kept_when_no_more_descriptors_can_be_passed() {
+    if !have("/usr/bin/python3") {
+        return;
+    }
+    let _turn = LOW_LIMIT.lock();
+    for options in ["", "--backend landlock"] {
+        let script = format!(
+            r#"echo mine >f; mkfifo ~/go; change='echo; read go; echo theirs >f'
+            exec 3< <(ulimit -n 128; hedgerow run {options} --timeout 1m sh -c "$change" <~/go)
+            exec 4>~/go; read -u 3
+            /usr/bin/python3 -c 'if True:
+                import os, socket
+                ours, unread = socket.socketpair()
+                socket.send_fds(ours, [b"x"], [0] * 200)
+                os.write(4, b"\n")
+                os.read(3, 1)'
+            wait $!; cat f; hedgerow undo >&2; cat f"#
+        );
+        assert_eq!(Home::new().ok(&script), "theirs\nmine\n");
     }
 }

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::net::Shutdown;
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -77,12 +78,13 @@ impl From<Error> for Failure {
 /// The helper's messages.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Event {
+    /// Carries the counter to give receipts on, if the supervisor keeps a journal.
     Started,
     Failed(Failure),
     Denied(Denial),
     /// For the check that follows the run.
     Changed(Change),
-    /// For the history. The first that awaits a receipt carries the counter to give them on.
+    /// For the history.
     Changing {
         notices: Vec<Notice>,
         awaits_receipt: bool,
@@ -115,9 +117,21 @@ impl Caller {
     }
 
     pub(crate) fn tell(&self, event: &Event, descriptors: &[BorrowedFd]) {
-        let _alone = self.0.1.lock().unwrap_or_else(PoisonError::into_inner);
         // If the caller has gone, the closed socket ends the run.
-        let _ = send(self.socket(), event, descriptors);
+        let _ = self.send(event, descriptors);
+    }
+
+    /// For an event without which one side would wait for ever. Hanging up ends the run.
+    pub(crate) fn tell_or_hang_up(&self, event: &Event, descriptors: &[BorrowedFd]) {
+        if self.send(event, descriptors).is_err() {
+            // Fails only if the caller has gone.
+            let _ = self.socket().shutdown(Shutdown::Both);
+        }
+    }
+
+    fn send(&self, event: &Event, descriptors: &[BorrowedFd]) -> std::io::Result<()> {
+        let _alone = self.0.1.lock().unwrap_or_else(PoisonError::into_inner);
+        send(self.socket(), event, descriptors)
     }
 
     pub(crate) fn socket(&self) -> &UnixStream {

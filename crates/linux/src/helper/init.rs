@@ -115,12 +115,13 @@ pub(super) fn run(
     let (supervisor, tracer) = prepared.map_err(failed("prepare the supervisor"))?.unzip();
     let watch = Watch::new(command, processes, job.timeout, supervisor, tracer)
         .map_err(failed("watch the command"))?;
-    caller.tell(&Event::Started, &[]);
+    let journal = run.as_ref().and_then(|run| run.journal.as_ref());
+    caller.tell_or_hang_up(&Event::Started, journal.map(Journal::receipts).as_slice());
     inheritance.release();
     let ending =
         watch.until_the_end(caller, &outside.keeper, ports, run.as_deref(), enclosing, &mut warden);
     run.iter().for_each(|run| run.remove_leftovers());
-    run.iter().flat_map(|run| &run.journal).for_each(Journal::finish);
+    journal.into_iter().for_each(Journal::finish);
     let ending = ending.map_err(failed("start the supervisor"))?;
     caller.tell(&Event::Ended(ending, warden.finish()), &[]);
     Ok(())

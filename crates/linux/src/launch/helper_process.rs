@@ -20,11 +20,17 @@ const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 /// The helper process. Dropping it ends the run and reaps it.
 pub(super) struct Helper {
     pub(super) socket: UnixStream,
+    /// The counter that comes with [`Event::Started`].
+    pub(super) receipts: Option<OwnedFd>,
     /// `None` once it has been left to end by itself.
     process: Option<Pid>,
 }
 
 impl Helper {
+    fn new(process: Pid, socket: UnixStream) -> Self {
+        Self { socket, receipts: None, process: Some(process) }
+    }
+
     /// Starts a helper with `orders`, and returns why they were not carried out, if they were not.
     /// A caller that is small and ends with the run may be forked, which is quicker.
     pub(super) fn start(
@@ -34,8 +40,8 @@ impl Helper {
         may_fork: bool,
     ) -> Result<std::result::Result<Self, Failure>> {
         let mut orders = Some(orders);
-        let (helper, unsent) = match may_fork.then(|| takeover::fork_helper(&mut orders)) {
-            Some(Some((process, socket))) => (Self { process: Some(process), socket }, &None),
+        let (mut helper, unsent) = match may_fork.then(|| takeover::fork_helper(&mut orders)) {
+            Some(Some((process, socket))) => (Self::new(process, socket), &None),
             _ => (Self::execute(policy)?, &orders),
         };
         let unheard = |error| Error::system("hear from Hedgerow's helper", error);
@@ -48,7 +54,10 @@ impl Helper {
         drop(orders);
         match protocol::receive(&helper.socket).map_err(unheard)? {
             (Event::Failed(failure), _) => Ok(Err(failure)),
-            _ => Ok(Ok(helper)),
+            (_, mut descriptors) => {
+                helper.receipts = descriptors.pop();
+                Ok(Ok(helper))
+            }
         }
     }
 
@@ -70,7 +79,7 @@ impl Helper {
                 .envs(safe_library_path(policy).map(|path| ("LD_LIBRARY_PATH", path)))
                 .stdin(OwnedFd::from(theirs))
                 .spawn()?;
-            Ok(Self { socket, process: Some(Pid::from_child(&child)) })
+            Ok(Self::new(Pid::from_child(&child), socket))
         };
         start()
             .map_err(|error| Error::system("start Hedgerow's helper through /proc/self/exe", error))

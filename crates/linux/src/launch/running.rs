@@ -19,7 +19,7 @@ pub(super) fn watch(helper: Helper, request: Request) -> Result<Arc<dyn Tree>> {
     let socket = helper.socket.try_clone();
     let socket = socket.map_err(|error| Error::system("start watching the command", error))?;
     let run = RunHandle::watch(socket, move |run| {
-        let ending = listen(run, &request);
+        let ending = listen(run, &request, helper.receipts.as_ref());
         match ending {
             Some(Ok(_)) if request.is_foreground => helper.leave(),
             _ => drop(helper),
@@ -30,15 +30,17 @@ pub(super) fn watch(helper: Helper, request: Request) -> Result<Arc<dyn Tree>> {
 }
 
 /// Serves the helper until the run ends, or `None` if the helper was lost.
-fn listen(run: &RunHandle, request: &Request) -> Option<Result<Ending>> {
+fn listen(
+    run: &RunHandle,
+    request: &Request,
+    receipts: Option<&OwnedFd>,
+) -> Option<Result<Ending>> {
     let proxy = &request.proxy;
-    let mut receipts = None;
     loop {
-        let (event, mut descriptors) = protocol::receive(run.socket()).ok()?;
+        let (event, descriptors) = protocol::receive(run.socket()).ok()?;
         if let Event::Changing { notices, awaits_receipt } = event {
             request.on_notices.iter().for_each(|on_notices| on_notices(&notices));
-            receipts = receipts.or(descriptors.pop());
-            if awaits_receipt && let Err(errno) = give_receipt(receipts.as_ref()) {
+            if awaits_receipt && let Err(errno) = give_receipt(receipts) {
                 return Some(Err(Error::system("keep a file for undo", errno)));
             }
             continue;

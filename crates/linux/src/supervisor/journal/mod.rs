@@ -4,7 +4,7 @@
 
 mod sieve;
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -35,15 +35,21 @@ struct State {
     sieve: Sieve,
     untold: Vec<Notice>,
     due: Option<Instant>,
-    has_sent_receipts: bool,
+    has_opened_record: bool,
 }
 
 impl Journal {
     pub(crate) fn new(recorded: Recorded, caller: Caller) -> Result<Self> {
         let sieve = Sieve::new(recorded);
-        let state = State { sieve, untold: Vec::new(), due: None, has_sent_receipts: false };
+        let state = State { sieve, untold: Vec::new(), due: None, has_opened_record: false };
         let receipts = eventfd(0, EventfdFlags::CLOEXEC)?;
         Ok(Self { caller, receipts, turn: Mutex::default(), state: Mutex::new(state) })
+    }
+
+    /// The caller gets it at launch. Later, the user's programs may have so many descriptors on
+    /// their way that the kernel passes no more.
+    pub(crate) fn receipts(&self) -> BorrowedFd<'_> {
+        self.receipts.as_fd()
     }
 
     /// Returns once `path` may be changed.
@@ -52,7 +58,7 @@ impl Journal {
         let mut state = self.state();
         let Some(notice) = state.sieve.sift(step, path) else { return };
         // The first notice opens the run's record, which tells overlapping runs that they have company.
-        let can_wait = matches!(notice, Notice::New(_)) && state.has_sent_receipts;
+        let can_wait = matches!(notice, Notice::New(_)) && state.has_opened_record;
         state.untold.push(notice);
         if can_wait {
             if state.due.is_none() {
@@ -62,10 +68,9 @@ impl Journal {
             }
             return;
         }
-        let is_first = !std::mem::replace(&mut state.has_sent_receipts, true);
-        let receipts = is_first.then(|| self.receipts.as_fd());
+        state.has_opened_record = true;
         let notices = std::mem::take(&mut state.untold);
-        self.caller.tell(&Event::Changing { notices, awaits_receipt: true }, receipts.as_slice());
+        self.caller.tell_or_hang_up(&Event::Changing { notices, awaits_receipt: true }, &[]);
         drop(state);
         // Reading a counter of this process's own cannot fail.
         let _ = retry_on_intr(|| rustix::io::read(&self.receipts, &mut [0; 8]));
