@@ -13,7 +13,7 @@ use std::thread;
 use std::time::Duration;
 
 use hedgerow::{Action, Answer, Backend, Command, ErrorKind, Mode, Policy, PolicyBuilder, Stdio};
-use hedgerow_testkit::{Isolation, ScratchHome, have};
+use hedgerow_testkit::{Isolation, PATIENCE, ScratchHome, have};
 
 /// A new home folder, and the default policy for its `ws`.
 fn setting() -> (ScratchHome, PolicyBuilder) {
@@ -120,7 +120,7 @@ fn denials_arrive_while_the_command_runs() {
     let mut command = shell(&builder.build().unwrap(), "touch ../f; touch ../f; read line");
     command.on_denial(move |denial| sender.send(denial.clone()).unwrap());
     let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let denial = denials.recv_timeout(Duration::from_secs(60)).unwrap();
+    let denial = denials.recv_timeout(PATIENCE).unwrap();
     assert_eq!((denial.action, Path::new(&denial.target)), (Action::Write, &*home.path("f")));
     assert_eq!(child.try_wait().unwrap(), None);
     assert!(child.wait().unwrap().denials[0].count >= 2);

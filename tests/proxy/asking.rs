@@ -4,7 +4,6 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
 use hedgerow_policy::{Answer, Network};
-use hedgerow_testkit::PATIENCE;
 
 use crate::fixture::*;
 

@@ -1,11 +1,14 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
 
 use hedgerow_policy::{Ask, Denial, DenialLog, Network};
 use hedgerow_proxy::Proxy;
-use hedgerow_testkit::{Isolation, PATIENCE};
+use hedgerow_testkit::Isolation;
 
+/// Shorter than the time that an upstream proxy has to answer, so that no test can sit that out.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(40);
 pub(crate) const OK: &str = "HTTP/1.1 200 OK\r\nConnection: keep-alive\r\n\r\nserved";
 
 pub(crate) fn isolated(test: impl FnOnce()) {

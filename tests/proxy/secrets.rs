@@ -8,13 +8,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use hedgerow_policy::Secret;
 use hedgerow_proxy::{Interception, Roots};
-use hedgerow_testkit::PATIENCE;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection, StreamOwned,
 };
 
-use crate::fixture::{Run, allowing, connect, finish, isolated, read_until, socks, status};
+use crate::fixture::{
+    PATIENCE, Run, allowing, connect, finish, isolated, read_until, socks, status,
+};
 
 const HOST: &str = "api.localhost";
 const VALUE: &str = "made-up/value";
