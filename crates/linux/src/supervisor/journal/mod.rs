@@ -35,13 +35,12 @@ struct State {
     sieve: Sieve,
     untold: Vec<Notice>,
     due: Option<Instant>,
-    has_opened_record: bool,
 }
 
 impl Journal {
     pub(crate) fn new(recorded: Recorded, caller: Caller) -> Result<Self> {
         let sieve = Sieve::new(recorded);
-        let state = State { sieve, untold: Vec::new(), due: None, has_opened_record: false };
+        let state = State { sieve, untold: Vec::new(), due: None };
         let receipts = eventfd(0, EventfdFlags::CLOEXEC)?;
         Ok(Self { caller, receipts, turn: Mutex::default(), state: Mutex::new(state) })
     }
@@ -56,9 +55,10 @@ impl Journal {
     pub(super) fn before(&self, step: Step, path: &Path) {
         let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
         let mut state = self.state();
+        let is_first = !state.sieve.has_told();
         let Some(notice) = state.sieve.sift(step, path) else { return };
         // The first notice opens the run's record, which tells overlapping runs that they have company.
-        let can_wait = matches!(notice, Notice::New(_)) && state.has_opened_record;
+        let can_wait = matches!(notice, Notice::New(_)) && !is_first;
         state.untold.push(notice);
         if can_wait {
             if state.due.is_none() {
@@ -68,7 +68,6 @@ impl Journal {
             }
             return;
         }
-        state.has_opened_record = true;
         let notices = std::mem::take(&mut state.untold);
         self.caller.tell_or_hang_up(&Event::Changing { notices, awaits_receipt: true }, &[]);
         drop(state);

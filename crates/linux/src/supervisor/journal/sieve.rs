@@ -125,6 +125,10 @@ impl Sieve {
         self.learn(key, known, notice)
     }
 
+    pub(super) fn has_told(&self) -> bool {
+        self.has_told
+    }
+
     /// The last notice of a run that has given any.
     pub(super) fn reached(&mut self) -> Option<Notice> {
         self.has_told.then(|| Notice::Reached(self.reached.drain().collect()))
